@@ -18,6 +18,8 @@ constexpr timespec to_timespec(Nanoseconds time) {
   return {.tv_sec = (time - fraction) / one_second, .tv_nsec = fraction};
 }
 
+constexpr double in_seconds(Nanoseconds duration) { return static_cast<double>(duration) / one_second; }
+
 inline Nanoseconds now(clockid_t clock = CLOCK_REALTIME) {
   timespec time{};
   ::clock_gettime(clock, &time);

@@ -11,6 +11,11 @@ std::string to_hex(std::string_view bytes);
 
 inline bool is_digit(char byte) { return byte >= '0' && byte <= '9'; }
 
+/// Changes ASCII letters only.
+std::string lower_case(std::string_view text);
+/// Without spaces, tabs and line ends at either end.
+std::string_view without_blanks(std::string_view text);
+
 /// Removes up to `count` bytes from the front of `bytes`, and returns them.
 inline std::string_view take_front(std::string_view& bytes, size_t count) {
   const std::string_view front = bytes.substr(0, count);

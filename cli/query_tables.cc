@@ -5,7 +5,6 @@
 #include <cstring>
 
 #include "analysis/graph/folding.h"
-#include "analysis/lineage/tokens.h"
 #include "analysis/query/flows.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -101,7 +100,7 @@ Cell port_cell(std::string_view address) {
 Cell host_cell(std::string_view url) {
   if (const size_t scheme = url.find("://"); scheme != std::string_view::npos) url.remove_prefix(scheme + 3);
   const std::string_view authority = url.substr(0, url.find_first_of("/?#"));
-  return lineage::lower_case(query::host_and_port(authority.substr(authority.rfind('@') + 1)).first);
+  return lower_case(query::host_and_port(authority.substr(authority.rfind('@') + 1)).first);
 }
 
 Columns by_action() {

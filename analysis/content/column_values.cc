@@ -10,6 +10,7 @@
 #include "analysis/graph/record.h"
 #include "analysis/lineage/effects.h"
 #include "analysis/lineage/tokens.h"
+#include "base/text.h"
 #include "store/sqlite_copy.h"
 
 namespace backtrail {
@@ -23,7 +24,7 @@ struct Column {
   std::string_view name;
 
   bool is_called(std::string_view other) const {
-    return name == lineage::any_column || lineage::lower_case(name) == lineage::lower_case(other);
+    return name == lineage::any_column || lower_case(name) == lower_case(other);
   }
 };
 

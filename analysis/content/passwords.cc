@@ -5,7 +5,7 @@
 #include <string>
 
 #include "analysis/content/distinction.h"
-#include "analysis/lineage/tokens.h"
+#include "base/text.h"
 
 namespace backtrail {
 namespace {
@@ -21,7 +21,7 @@ bool is_word_byte(char c) {
 bool names_a_password(std::string_view name) {
   constexpr std::array<std::string_view, 7> endings{"password", "passwd", "passphrase", "secret",
                                                     "_pass",    "_pwd",   "_pin"};
-  const std::string lower = lineage::lower_case(name);
+  const std::string lower = lower_case(name);
   // In lower case, these are mostly a lexer's and a dictionary's.
   if (name.ends_with("TOKEN") || name.ends_with("_KEY")) return true;
   return lower == "pin" || std::ranges::any_of(endings, [&](std::string_view end) { return lower.ends_with(end); });
@@ -31,7 +31,7 @@ bool names_a_password(std::string_view name) {
 bool stands_for_a_password(std::string_view value, bool is_quoted) {
   constexpr std::array<std::string_view, 12> words{"true", "false", "none",     "null",     "string",    "bytes",
                                                    "text", "test",  "required", "optional", "undefined", "redacted"};
-  if (std::ranges::count(words, lineage::lower_case(value)) > 0 || names_a_password(value)) return true;
+  if (std::ranges::count(words, lower_case(value)) > 0 || names_a_password(value)) return true;
   if (value.find_first_of("$/<{") == 0) return true;
   if (is_quoted) return false;
   return value.find_first_of(std::ranges::any_of(value, is_decimal_digit) ? "([" : "([._|=") != std::string_view::npos;
@@ -53,7 +53,7 @@ bool is_mixed_word(std::string_view text) {
 
 bool names_a_setting(std::string_view name) {
   constexpr std::array<std::string_view, 5> words{"pass", "secret", "token", "key", "credential"};
-  const std::string lower = lineage::lower_case(name);
+  const std::string lower = lower_case(name);
   return std::ranges::none_of(name, [](char c) { return c >= 'a' && c <= 'z'; }) ||
          std::ranges::any_of(words, [&](std::string_view word) { return lower.find(word) != std::string::npos; });
 }

@@ -10,6 +10,7 @@
 #include "analysis/graph/selector.h"
 #include "analysis/lineage/tokens.h"
 #include "base/path.h"
+#include "base/text.h"
 
 namespace backtrail {
 namespace {
@@ -26,12 +27,12 @@ bool is_socket_file(std::string_view address) { return address.starts_with('/') 
 
 std::string host_in(std::string_view url) {
   const size_t start = url.find("://");
-  if (start == std::string_view::npos) return lineage::lower_case(url);
+  if (start == std::string_view::npos) return lower_case(url);
   std::string_view host = url.substr(start + 3);
   host = host.substr(0, host.find_first_of("/?#"));
   host.remove_prefix(host.rfind('@') + 1);
   const bool has_port = host.find(':', host.starts_with('[') ? host.find(']') : 0) != std::string_view::npos;
-  return lineage::lower_case(host) + (has_port ? "" : url.starts_with("https") ? ":443" : ":80");
+  return lower_case(host) + (has_port ? "" : url.starts_with("https") ? ":443" : ":80");
 }
 
 /// The same for all the addresses on this machine that must lead to one server.
@@ -79,9 +80,7 @@ void Connections::add(const event::Requested& request) {
 }
 
 void Connections::add(const event::Resolved& lookup) {
-  const auto plain = [](std::string_view name) {
-    return lineage::lower_case(name.substr(0, name.find_last_not_of('.') + 1));
-  };
+  const auto plain = [](std::string_view name) { return lower_case(name.substr(0, name.find_last_not_of('.') + 1)); };
   const std::string name = plain(lookup.name);
   talks_[lookup.connection].requests.push_back({fmt::format("[lookup] {} {}", lookup.type, name), name, true});
   for (const std::string& answer : lookup.answers) {

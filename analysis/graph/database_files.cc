@@ -4,8 +4,8 @@
 #include <ranges>
 #include <utility>
 
-#include "analysis/lineage/tokens.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "store/sqlite_copy.h"
 
 namespace backtrail {
@@ -35,7 +35,7 @@ bool has_arrived(const Node& version) {
 /// Whether more changed than the rows of plain tables.
 bool is_more_than_rows(const DatabaseChange& change) {
   return !change.problems.empty() || std::ranges::any_of(change.schema, [](const SchemaChange& each) {
-    const bool is_plain = each.before.empty() && !lineage::lower_case(each.after).starts_with("create virtual");
+    const bool is_plain = each.before.empty() && !lower_case(each.after).starts_with("create virtual");
     return each.type != "index" && !each.after.empty() && (each.type != "table" || !is_plain);
   });
 }
@@ -78,7 +78,7 @@ void DatabaseFiles::add(const event::Query& query, Sequence answered, NodeId pro
     if (path.empty()) return;
     Use& use = databases_[path].uses.try_emplace(process, Use{query.since}).first->second;
     use.last = answered;
-    const bool attaches = path != query.server && lineage::lower_case(query.text.substr(0, 6)) == "attach";
+    const bool attaches = path != query.server && lower_case(query.text.substr(0, 6)) == "attach";
     if (!use.sessions.insert(query.session).second && !attaches) return;
     use.openings.insert(answered);
     // SQLite's shell first looks at the header.

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "analysis/graph/server_history.h"
+#include "base/text.h"
 
 namespace backtrail {
 namespace {
@@ -304,7 +305,7 @@ void DatabaseHistory::add(const event::Query& query, const Event& event, std::op
   event::Query kept = query;
   kept.columns = std::vector<std::string>();
   // Only the hash of a Redis script is of use.
-  if (query.engine != Engine::redis || !lineage::lower_case(query.text.substr(0, 6)).starts_with("script")) {
+  if (query.engine != Engine::redis || !lower_case(query.text.substr(0, 6)).starts_with("script")) {
     kept.rows = std::vector<std::vector<event::Value>>();
   }
   recorded_.push_back({std::move(kept), event.sequence, event.author, process});

@@ -9,10 +9,10 @@
 #include "analysis/graph/file_selector.h"
 #include "analysis/graph/selector_kinds.h"
 #include "analysis/graph/table_selector.h"
-#include "analysis/lineage/tokens.h"
 #include "analysis/lines/line_selector.h"
 #include "base/error.h"
 #include "base/path.h"
+#include "base/text.h"
 
 namespace backtrail {
 namespace {
@@ -106,7 +106,7 @@ Selection select_model(const Graph& graph, Role role) {
 
 Selection select_peer(const Graph& graph, std::string_view pattern, Role role) {
   if (pattern == "model") return select_model(graph, role);
-  const std::string name = pattern.find('/') == std::string_view::npos ? lineage::lower_case(pattern) : "";
+  const std::string name = pattern.find('/') == std::string_view::npos ? lower_case(pattern) : "";
   Selection selection{.may_be_empty = true};
   for (const ConnectionNodes& connection : graph.connections) {
     const bool is_outside = graph.nodes[connection.sent].kind == NodeKind::peer;

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/text.h"
+
 namespace backtrail {
 namespace {
 
@@ -213,7 +215,7 @@ void ServerHistory::intrude(const Intrusion& intrusion, const DatabaseFiles& fil
 }
 
 void ServerHistory::write_rows(const Intrusion& intrusion, const TableChange& change) {
-  Name name{.realm = intrusion.path, .table = lineage::lower_case(change.name)};
+  Name name{.realm = intrusion.path, .table = lower_case(change.name)};
   const Name owner{.realm = name.realm, .table = name.table.substr(0, name.table.rfind('_'))};
   const auto known = reader_.catalog().relations.find(owner);
   const bool is_shadow =
@@ -235,8 +237,8 @@ void ServerHistory::write_rows(const Intrusion& intrusion, const TableChange& ch
   if (columns.empty()) columns.emplace_back(lineage::row_set);
   TableHistory& history = table(is_shadow ? owner : name, nobody_);
   for (const std::string& column : columns) {
-    if (change.updated + change.deleted > 0) history.disturb(lineage::lower_case(column));
-    history.write(lineage::lower_case(column), any_rows(), writer, {intrusion.when}, intrusion.when);
+    if (change.updated + change.deleted > 0) history.disturb(lower_case(column));
+    history.write(lower_case(column), any_rows(), writer, {intrusion.when}, intrusion.when);
   }
 }
 

@@ -113,7 +113,7 @@ class TableSelector {
     std::set<std::pair<size_t, std::string>> near;
     const auto offer = [&](const std::string& name) {
       if (name.size() > longest) return;
-      near.emplace(edit_distance(lineage::lower_case(pattern), lineage::lower_case(name)), name);
+      near.emplace(edit_distance(lower_case(pattern), lower_case(name)), name);
       if (near.size() > most_suggestions) near.erase(std::prev(near.end()));
     };
     for (const TableNodes& table : graph_.tables) {

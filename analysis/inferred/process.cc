@@ -5,6 +5,7 @@
 
 #include "analysis/lineage/tokens.h"
 #include "base/path.h"
+#include "base/text.h"
 
 namespace backtrail::inferred {
 namespace {
@@ -70,10 +71,10 @@ void Process::print(const Text& bytes) const {
 
 void Process::request(std::string_view method, const std::string& url) const {
   const size_t mark = url.find("://");
-  const std::string scheme = mark == std::string::npos ? "http" : lineage::lower_case(url.substr(0, mark));
+  const std::string scheme = mark == std::string::npos ? "http" : lower_case(url.substr(0, mark));
   const std::string rest = mark == std::string::npos ? url : url.substr(mark + 3);
   if (scheme == "file") return static_cast<void>(read(rest));
-  std::string address = lineage::lower_case(rest.substr(0, rest.find_first_of("/?#")));
+  std::string address = lower_case(rest.substr(0, rest.find_first_of("/?#")));
   address.erase(0, address.rfind('@') + 1);
   if (address.empty()) return;
   if (address.find(':') == std::string::npos || address.ends_with(']')) {

@@ -8,6 +8,7 @@
 #include "analysis/lineage/analyser.h"
 #include "analysis/lineage/redis.h"
 #include "analysis/lineage/sqlite_authorizer.h"
+#include "base/text.h"
 
 namespace backtrail::lineage {
 namespace {

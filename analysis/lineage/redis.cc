@@ -6,6 +6,7 @@
 
 #include "analysis/lineage/analyser.h"
 #include "analysis/lineage/tokens.h"
+#include "base/text.h"
 
 namespace backtrail::lineage {
 namespace {

@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "analysis/lineage/translation.h"
+#include "base/text.h"
 
 namespace backtrail::lineage {
 namespace {

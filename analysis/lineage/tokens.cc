@@ -238,12 +238,6 @@ bool Token::is_any(std::initializer_list<std::string_view> spellings) const {
 
 std::vector<Token> tokenize(std::string_view text, Dialect dialect) { return Lexer(text, dialect).run(); }
 
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c | 0x20) : c;
-  return lower;
-}
-
 bool is_listed(std::string_view word, std::string_view words) {
   return words.find(' ' + std::string(word) + ' ') != std::string_view::npos;
 }

@@ -36,7 +36,6 @@ struct Token {
 /// Never fails: what is left open ends with the text. The tokens are views into `text`.
 std::vector<Token> tokenize(std::string_view text, Dialect dialect);
 
-std::string lower_case(std::string_view text);
 /// Whether `word` is one of `words`, which has a blank before and after each.
 bool is_listed(std::string_view word, std::string_view words);
 

@@ -2,6 +2,7 @@
 
 #include "analysis/lineage/syntax.h"
 #include "analysis/lineage/translation.h"
+#include "base/text.h"
 
 namespace backtrail::lineage {
 namespace {

@@ -6,13 +6,11 @@
 #include <array>
 #include <cctype>
 
-#include "analysis/lineage/tokens.h"
 #include "base/text.h"
 
 namespace backtrail::query {
 namespace {
 
-using lineage::lower_case;
 using Names = std::vector<std::string_view>;
 
 constexpr std::string_view schema_hint = "`backtrail query --schema` describes the tables";

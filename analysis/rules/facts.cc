@@ -5,9 +5,9 @@
 #include "analysis/content/evidence.h"
 #include "analysis/graph/folding.h"
 #include "analysis/graph/record.h"
-#include "analysis/lineage/tokens.h"
 #include "analysis/rules/secrecy.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "store/bundle/secrets.h"
 
 namespace backtrail::rules {
@@ -275,7 +275,7 @@ bool Facts::is_configured(NodeId id) {
   if (!configured_hosts_) {
     const Expression url = Expression::regex(R"(://(?:[^\s/@]*@)?([\w.-]+(?::\d+)?))");
     const auto add_hosts = [&, &hosts = configured_hosts_.emplace()](std::string_view text) {
-      for (const std::string_view host : url.find_all(text)) hosts.insert(lineage::lower_case(host));
+      for (const std::string_view host : url.find_all(text)) hosts.insert(lower_case(host));
     };
     for (const std::string& variable : graph_.setting.environment) add_hosts(variable);
     for (const auto& [file, content] : graph_.contents) {

@@ -6,11 +6,11 @@
 
 #include "analysis/lineage/tokens.h"
 #include "analysis/rules/expression.h"
+#include "base/text.h"
 
 namespace backtrail::rules {
 namespace {
 
-using lineage::lower_case;
 using lineage::Token;
 
 /// The name, without its qualifiers, that the tokens give a new table. Empty if they do not.

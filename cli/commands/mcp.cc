@@ -19,8 +19,8 @@ constexpr const char* token_variable = "BACKTRAIL_MCP_TOKEN";
 
 /// The value may be a key, so no error repeats it.
 void add_header(mcp::Headers& headers, std::string_view line) {
-  const std::string name = mcp::lower_case(mcp::without_blanks(take_front(line, line.find(':'))));
-  const std::string_view value = mcp::without_blanks(line.substr(line.empty() ? 0 : 1));
+  const std::string name = lower_case(without_blanks(take_front(line, line.find(':'))));
+  const std::string_view value = without_blanks(line.substr(line.empty() ? 0 : 1));
   const auto is_control = [](unsigned char byte) { return byte < ' ' && byte != '\t'; };
   if (line.empty() || !mcp::is_header_name(name) || std::ranges::any_of(value, is_control)) {
     throw Error("--header was given something that is no header", "write --header 'Name: value', or --header @FILE");
@@ -40,7 +40,7 @@ mcp::Headers headers_from(const Arguments& arguments) {
     }
     const std::string text = read_file(given.substr(1));
     for (const std::string_view line : split(mcp::without_byte_order_mark(text), '\n')) {
-      if (!mcp::without_blanks(line).empty()) add_header(headers, line);
+      if (!without_blanks(line).empty()) add_header(headers, line);
     }
   }
   return headers;

@@ -325,7 +325,7 @@ class HttpDecoder final : public Decoder {
     responses_.mode = Mode::switched;
     if (requests_.mode != Mode::messages || request_) return;
     if (response.status != 101) return switch_requests(make_stream_decoder(report_));
-    switch_requests(http::lower_case(response.upgrade) == "h2c" ? make_http2_decoder(report_) : nullptr);
+    switch_requests(lower_case(response.upgrade) == "h2c" ? make_http2_decoder(report_) : nullptr);
   }
 
   void switch_requests(std::unique_ptr<Decoder> successor) {
@@ -365,7 +365,7 @@ class HttpDecoder final : public Decoder {
 };
 
 bool is_method(std::string_view word) {
-  const std::string lower = http::lower_case(word);
+  const std::string lower = lower_case(word);
   for (const std::string_view common : {"get", "head", "post", "put", "patch", "delete", "options"}) {
     if (lower == common) return true;
   }

@@ -67,12 +67,6 @@ std::string masked(Secret kind, std::string_view held, Report& report) {
 
 }  // namespace
 
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& byte : lower) byte = static_cast<char>(std::tolower(static_cast<unsigned char>(byte)));
-  return lower;
-}
-
 void MaskedText::pass(char byte) {
   end_secret();
   ready_ += byte;

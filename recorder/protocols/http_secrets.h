@@ -13,7 +13,6 @@
 namespace backtrail::recorder::http {
 
 /// In ASCII.
-std::string lower_case(std::string_view text);
 
 /// What the scanners write to.
 class MaskedText {

@@ -138,15 +138,4 @@ void EventStreamReader::take_field(std::string_view line) {
   }
 }
 
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& byte : lower) byte = static_cast<char>(std::tolower(static_cast<unsigned char>(byte)));
-  return lower;
-}
-
-std::string_view without_blanks(std::string_view text) {
-  take_front(text, text.find_first_not_of(" \t\r"));
-  return text.substr(0, text.find_last_not_of(" \t\r") + 1);
-}
-
 }  // namespace backtrail::mcp

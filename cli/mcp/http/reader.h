@@ -72,7 +72,4 @@ class EventStreamReader {
   std::optional<Nanoseconds> pause_;
 };
 
-std::string lower_case(std::string_view text);
-std::string_view without_blanks(std::string_view text);
-
 }  // namespace backtrail::mcp

@@ -1,5 +1,7 @@
 #include "cli/mcp/http/visit.h"
 
+#include "base/text.h"
+
 namespace backtrail::mcp {
 namespace {
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "recorder/import/formats/results.h"
 #include "recorder/import/formats/values.h"
 #include "tools/meaning.h"

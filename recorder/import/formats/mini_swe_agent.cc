@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "recorder/import/formats/chat.h"
 #include "recorder/import/formats/results.h"
 #include "recorder/import/formats/values.h"

@@ -2,6 +2,7 @@
 // each has a `kind`. They come as a list, as lines, as files of their own, or under the `history` of a run's record.
 #include <unordered_map>
 
+#include "base/text.h"
 #include "recorder/import/formats/chat.h"
 #include "recorder/import/formats/results.h"
 #include "recorder/import/formats/values.h"

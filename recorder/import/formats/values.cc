@@ -71,12 +71,6 @@ std::string text_in(JsonValue content) {
   return text;
 }
 
-std::string_view without_blanks(std::string_view text) {
-  constexpr std::string_view blanks = " \t\r\n";
-  const size_t first = text.find_first_not_of(blanks);
-  return first == text.npos ? "" : text.substr(first, text.find_last_not_of(blanks) - first + 1);
-}
-
 std::optional<std::string_view> between(std::string_view text, std::string_view open, std::string_view close) {
   const size_t start = text.find(open);
   const size_t end = text.rfind(close);

@@ -21,7 +21,6 @@ std::optional<int32_t> exit_code_in(JsonValue value);
 /// and a value of any other shape as JSON.
 std::string text_in(JsonValue content);
 
-std::string_view without_blanks(std::string_view text);
 /// From the first `open` to the last `close`.
 std::optional<std::string_view> between(std::string_view text, std::string_view open, std::string_view close);
 /// The whole number that follows the first `mark`.
