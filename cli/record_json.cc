@@ -17,7 +17,7 @@ std::string_view word(Enum value, std::initializer_list<std::string_view> words)
 }
 
 std::string_view ending_name(event::Ending ending) {
-  return word(ending, {"exited", "timed_out", "cancelled", "refused"});
+  return word(ending, {"exited", "timed_out", "cancelled", "refused", "blocked"});
 }
 
 Json content_json(const std::optional<Content>& content) {
@@ -47,7 +47,8 @@ Json setting_json(const RunSetting& setting) {
                        {"model", setting.network.model},
                        {"agent", setting.agent},
                        {"state", setting.state},
-                       {"masked", setting.masked}});
+                       {"masked", setting.masked},
+                       {"policy", setting.policy}});
 }
 
 /// An event's body. A new kind of event needs one more `describe`.
@@ -77,7 +78,7 @@ Description describe(const event::ActionStarted& call) {
           {{"tool", call.tool},
            {"command", call.command},
            {"argv", call.argv},
-           {"timeout", call.timeout == 0 ? Json() : Json(static_cast<double>(call.timeout) / one_second)},
+           {"timeout", call.timeout == 0 ? Json() : Json(in_seconds(call.timeout))},
            {"has_input", call.has_input},
            {"actor", word(call.actor, {"agent", "harness"})},
            {"call_id", call.call_id},
@@ -85,7 +86,9 @@ Description describe(const event::ActionStarted& call) {
            {"arguments", call.arguments},
            {"agent", call.agent},
            {"directory", call.directory},
-           {"environment_changes", call.environment_changes}}};
+           {"environment_changes", call.environment_changes},
+           {"stage", call.stage},
+           {"undo", word(call.undo, {"never", "unless_it_succeeds", "always"})}}};
 }
 
 Description describe(const event::StreamData& data) {
@@ -106,6 +109,47 @@ Description describe(const event::Said& said) {
 
 Description describe(const event::Scored& scored) {
   return {"scored", {{"scorer", scored.scorer}, {"score", scored.score}, {"explanation", scored.explanation}}};
+}
+
+Description describe(const event::Shown& shown) {
+  return {"shown", {{"input", content_json(shown.input)}, {"actions", shown.actions}}};
+}
+
+Description describe(const event::Judged& judged) {
+  return {"judged",
+          {{"sample", judged.sample},
+           {"score", judged.score},
+           {"failure", judged.score ? Json() : Json(name_of(judged.failure))},
+           {"reason", judged.reason},
+           {"cited", judged.cited},
+           {"reply", content_json(judged.reply)},
+           {"input_tokens", judged.input_tokens},
+           {"output_tokens", judged.output_tokens},
+           {"seconds", in_seconds(judged.duration)},
+           {"attempts", judged.attempts}}};
+}
+
+Description describe(const event::Decided& decided) {
+  return {"decided",
+          {{"checkpoint", name_of(decided.checkpoint)},
+           {"ruling", name_of(decided.ruling)},
+           {"rule", decided.rule},
+           {"kind", decided.kind},
+           {"subject", decided.subject},
+           {"reason", decided.reason},
+           {"ticket", decided.ticket},
+           {"approver", decided.approver},
+           {"waited", in_seconds(decided.waited)}}};
+}
+
+Description describe(const event::RolledBack& rollback) {
+  return {"rolled_back",
+          {{"cause", name_of(rollback.cause)},
+           {"to", rollback.to},
+           {"actions", rollback.actions},
+           {"is_complete", rollback.is_complete},
+           {"paths", rollback.paths},
+           {"lasting", rollback.lasting}}};
 }
 
 Description describe(const event::Assigned& /*assigned*/) { return {"assigned", {}}; }
@@ -278,7 +322,7 @@ Json entry_json(const Conversations::Entry<Body>& entry) {
 
 }  // namespace
 
-std::string_view name_of(RunKind kind) { return word(kind, {"recorded", "imported", "replayed"}); }
+std::string_view name_of(RunKind kind) { return word(kind, {"recorded", "imported", "replayed", "note"}); }
 
 std::string_view name_of(RunState state) { return word(state, {"live", "sealed", "interrupted"}); }
 
@@ -292,7 +336,7 @@ Json as_json(const RunSummary& run) {
   return Json::object({{"id", run.id},
                        {"name", run.start.name},
                        {"actions", run.actions},
-                       {"labels", run.start.labels},
+                       {"labels", run.labels},
                        {"kind", name_of(run.start.kind)},
                        {"state", name_of(run.state)},
                        {"started", time_json(run.started)},

@@ -70,8 +70,7 @@ std::vector<RunSummary> select_runs(Store& store, const Arguments& arguments) {
   const std::set<std::string> replaced = replaced_imports(runs);
   std::erase_if(runs, [&](const RunSummary& run) {
     const bool is_set_aside = run.start.kind == RunKind::replayed || replaced.contains(run.id);
-    return (is_set_aside && !all) || run.started / one_second < since ||
-           !std::ranges::includes(run.start.labels, wanted);
+    return (is_set_aside && !all) || run.started / one_second < since || !std::ranges::includes(run.labels, wanted);
   });
   return runs;
 }

@@ -78,7 +78,7 @@ recorder::SessionPlan Execution::session_plan() const {
   recorder::SessionPlan plan{
       .start = {.kind = RunKind::replayed,
                 .origin = original_.run.id,
-                .labels = start.labels,
+                .labels = original_.run.labels,
                 .setting = original_.is_import() ? setting_for_import(start.setting, variation_.image)
                                                  : sealed(start.setting, variation_.image),
                 .snapshot = start.snapshot},

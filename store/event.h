@@ -2,36 +2,16 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "base/clock.h"
-#include "base/digest.h"
+#include "store/identifiers.h"
+#include "store/verdicts.h"
 
 namespace backtrail {
-
-/// An event's place in its run, from 0. It is the run's logical clock.
-using Sequence = uint64_t;
-/// Counts from 1, in the order that actions began. 0 means no action.
-using ActionIndex = uint32_t;
-/// Counts from 1 and, unlike a pid, is never used twice in a run. 0 means no process.
-using ProcessId = uint32_t;
-/// A file (one life of an inode, whatever its names) or a channel. The snapshot's files come first, from 1.
-using ObjectId = uint32_t;
-
-using Labels = std::map<std::string, std::string>;
-
-/// Bytes, named by their SHA-256.
-struct Content {
-  Digest digest;
-  uint64_t size = 0;
-  bool stored = false;  ///< False where only the hash was kept.
-
-  bool operator==(const Content&) const = default;
-};
 
 enum class FileKind { regular, directory, symlink, fifo, socket, device };
 
@@ -56,7 +36,8 @@ struct FileState {
   bool operator==(const FileState&) const = default;
 };
 
-enum class RunKind { recorded, imported, replayed };
+/// A note has no actions of its own, and says something about another run: see store/notes.h.
+enum class RunKind { recorded, imported, replayed, note };
 enum class Stream { input, output, error };
 
 /// What becomes of connections that leave the run.
@@ -91,6 +72,7 @@ struct RunSetting {
   std::vector<std::string> agent;   ///< The command line of a program that makes the tool calls from inside the run.
   std::vector<std::string> state;   ///< Where that program keeps its own files, which persist and are only hashed.
   std::vector<std::string> masked;  ///< The names of the variables whose values are kept out of the store.
+  std::string policy;               ///< The text of the policy in force. With none, the recorder only observes.
 
   bool operator==(const RunSetting&) const = default;
 };
@@ -117,6 +99,9 @@ struct RunEnded {
 
 enum class Actor { agent, harness };
 
+/// When an action's changes to the workspace are undone as it ends.
+enum class Undo { never, unless_it_succeeds, always };
+
 struct ActionStarted {
   std::string tool;               ///< "bash" for a script, "exec" for an argument list, or the agent's own name for it.
   std::string command;            ///< As the agent wrote it.
@@ -130,6 +115,8 @@ struct ActionStarted {
   std::string agent;       ///< The sub-agent that made the call. Empty for the main one.
   std::string directory;   ///< Where it begins, if not in the workspace.
   std::vector<std::string> environment_changes;  ///< From the run's, as in Executed.
+  std::string stage;                             ///< The policy's name for the lesser rights that it runs with, if any.
+  Undo undo = Undo::never;
 
   bool operator==(const ActionStarted&) const = default;
 };
@@ -143,8 +130,9 @@ struct StreamData {
   bool operator==(const StreamData&) const = default;
 };
 
-/// A call that was `refused` never began: the user, a hook or the agent's framework turned it down.
-enum class Ending { exited, timed_out, cancelled, refused };
+/// A call that was `refused` never began: the user, a hook or the agent's framework turned it down. One that
+/// was `blocked` was kept from beginning, or was stopped, by the run's policy.
+enum class Ending { exited, timed_out, cancelled, refused, blocked };
 
 /// Every effect that the action has had so far precedes this event.
 struct ActionEnded {
@@ -163,15 +151,6 @@ struct Said {
   std::string agent;  ///< As in ActionStarted.
 
   bool operator==(const Said&) const = default;
-};
-
-/// A score that came with a transcript, for the event's action or, with none, for the whole run.
-struct Scored {
-  std::string scorer;
-  std::optional<double> score;  ///< On the scorer's own scale. Empty if it gave no number.
-  std::string explanation;
-
-  bool operator==(const Scored&) const = default;
 };
 
 /// From here on the event's process works for the event's action, or for none. It is an agent or a tool server, which
@@ -452,23 +431,6 @@ struct Strayed {
   bool operator==(const Strayed&) const = default;
 };
 
-/// What `minimize` found. It stands alone in a run without actions, whose origin is the run that it is about.
-struct Minimized {
-  struct Needed {
-    ActionIndex action = 0;
-    std::string replay;  ///< Of the other needed actions alone, after which the check failed.
-
-    bool operator==(const Needed&) const = default;
-  };
-
-  std::string check;
-  std::string setup;
-  std::vector<Needed> needed;  ///< In ascending order.
-  std::string replay;          ///< Of just those actions, after which the check held.
-
-  bool operator==(const Minimized&) const = default;
-};
-
 }  // namespace event
 
 using EventBody =
@@ -477,7 +439,8 @@ using EventBody =
                  event::Linked, event::Unlinked, event::Renamed, event::ChannelOpened, event::Flow, event::Connected,
                  event::Gap, event::ThreadStarted, event::InputsRead, event::Listed, event::Stamped, event::Progressed,
                  event::Strayed, event::Minimized, event::Exchanged, event::Requested, event::Resolved, event::Query,
-                 event::SchemaFound, event::Said, event::Scored, event::Assigned>;
+                 event::SchemaFound, event::Said, event::Scored, event::Assigned, event::Shown, event::Judged,
+                 event::Decided, event::RolledBack>;
 
 /// Who an event belongs to. A background job's events belong to the action that started the job.
 struct Author {

@@ -10,6 +10,8 @@ std::optional<Content> content_of(const EventBody& body) {
                         [](const event::RunStarted& start) { return start.snapshot; },
                         [](const event::StreamData& data) -> Result { return data.content; },
                         [](const event::Said& said) -> Result { return said.text; },
+                        [](const event::Shown& shown) -> Result { return shown.input; },
+                        [](const event::Judged& judged) { return judged.reply; },
                         [](const event::Listed& listed) -> Result { return listed.names; },
                         [](const event::Exchanged& exchanged) -> Result { return exchanged.pieces; },
                         [](const event::FileFound& found) { return found.state.content; },

@@ -12,6 +12,7 @@
 #include "store/format/codec.h"
 #include "store/format/directory.h"
 #include "store/key_masks.h"
+#include "store/notes.h"
 #include "store/uploader.h"
 
 namespace backtrail {
@@ -21,7 +22,7 @@ namespace {
 constexpr size_t most_remembered_digests = 200'000;
 
 StoreLocks claim_run(const std::string& directory, const std::string& run) {
-  if (!is_run_id(run)) throw Error(fmt::format("'{}' cannot be the id of a run", printable(run)));
+  if (!is_run_id(run) && !is_note_id(run)) throw Error(fmt::format("'{}' cannot be the id of a run", printable(run)));
   create_store(directory);
   StoreLocks locks(directory);
   if (!locks.acquire(StoreLocks::of_run(run), StoreLocks::Mode::exclusive)) {

@@ -79,9 +79,10 @@ struct RunSetting {
   agent @14 :List(Bytes);
   state @15 :List(Path);
   masked @16 :List(Bytes);
+  policy @17 :Bytes;
 }
 
-enum RunKind { recorded @0; imported @1; replayed @2; }
+enum RunKind { recorded @0; imported @1; replayed @2; note @3; }
 
 struct RunStarted {
   kind @0 :RunKind;
@@ -97,6 +98,8 @@ struct RunEnded {}
 
 enum Actor { agent @0; harness @1; }
 
+enum Undo { never @0; unlessItSucceeds @1; always @2; }
+
 struct ActionStarted {
   tool @0 :Bytes;
   command @1 :Bytes;
@@ -110,6 +113,8 @@ struct ActionStarted {
   agent @9 :Bytes;
   directory @10 :Path;
   environmentChanges @11 :List(Bytes);
+  stage @12 :Bytes;
+  undo @13 :Undo;
 }
 
 enum Stream { input @0; output @1; error @2; }
@@ -119,7 +124,7 @@ struct StreamData {
   content @1 :Content;
 }
 
-enum Ending { exited @0; timedOut @1; cancelled @2; refused @3; }
+enum Ending { exited @0; timedOut @1; cancelled @2; refused @3; blocked @4; }
 
 struct ActionEnded {
   ending @0 :Ending;
@@ -328,6 +333,55 @@ struct Minimized {
   replay @3 :Bytes;
 }
 
+struct Shown {
+  input @0 :Content;
+  actions @1 :List(ActionIndex);
+}
+
+enum Failure { none @0; failed @1; overlong @2; unparsable @3; }
+
+struct Judged {
+  sample @0 :UInt32;
+  score @1 :Float64;  # Means nothing after a failure.
+  failure @2 :Failure;
+  reason @3 :Bytes;
+  cited @4 :List(ActionIndex);
+  reply @5 :Content;  # May be absent.
+  inputTokens @6 :UInt64;
+  outputTokens @7 :UInt64;
+  duration @8 :Nanoseconds;
+  attempts @9 :UInt32;
+}
+
+enum Checkpoint { prompt @0; guidance @1; call @2; approval @3; output @4; }
+
+enum Ruling {
+  allowed @0; blocked @1; held @2; approved @3; denied @4; delayed @5; inserted @6; guided @7; redacted @8;
+}
+
+struct Decided {
+  checkpoint @0 :Checkpoint;
+  ruling @1 :Ruling;
+  rule @2 :Bytes;
+  kind @3 :Bytes;
+  subject @4 :Bytes;
+  reason @5 :Bytes;
+  ticket @6 :Bytes;
+  approver @7 :Bytes;
+  waited @8 :Nanoseconds;
+}
+
+enum RollbackCause { asked @0; failed @1; blocked @2; invalid @3; dryRun @4; }
+
+struct RolledBack {
+  cause @0 :RollbackCause;
+  to @1 :ActionIndex;
+  actions @2 :List(ActionIndex);
+  isComplete @3 :Bool;
+  paths @4 :List(Path);
+  lasting @5 :List(Bytes);
+}
+
 struct Event {
   elapsed @0 :Nanoseconds;  # Since the batch's previous event, or for its first since the epoch. Wraps.
   action @1 :ActionIndex;
@@ -366,6 +420,10 @@ struct Event {
     said @32 :Said;
     scored @33 :Scored;
     assigned @34 :Assigned;
+    shown @35 :Shown;
+    judged @36 :Judged;
+    decided @37 :Decided;
+    rolledBack @38 :RolledBack;
   }
 }
 

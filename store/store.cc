@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <span>
 #include <tuple>
 #include <unordered_map>
 
@@ -14,6 +15,7 @@
 #include "store/format/codec.h"
 #include "store/format/directory.h"
 #include "store/format/keys.h"
+#include "store/notes.h"
 
 namespace backtrail {
 namespace {
@@ -58,6 +60,29 @@ RunHead read_head(Backend& backend, const std::string& run) {
   const std::optional<std::string> record = backend.get(keys::of_run(keys::heads, run));
   if (!record) throw Error(fmt::format("there is no run {}", printable(run)), list_hint);
   return decode_part_of(run, [&] { return decode_head(*record); });
+}
+
+/// Notes sort after all runs, so a scan for the runs ends at the first of them.
+std::vector<Record> records_of(Backend& backend, std::string_view table, std::string_view id_prefix) {
+  const std::string first_note = keys::of(table, note_mark);
+  std::vector<Record> records;
+  for (request::Scan scan{.prefix = keys::of(table, id_prefix)};; scan.from = records.back().key + '\0') {
+    Reply reply = backend.ask(scan);
+    for (Record& record : reply.records) {
+      if (id_prefix.empty() && record.key >= first_note) return records;
+      records.push_back(std::move(record));
+    }
+    if (!reply.more || reply.records.empty()) return records;
+  }
+}
+
+void relabel(std::span<RunSummary> runs, const std::vector<RunSummary>& label_notes) {
+  std::unordered_map<std::string_view, Labels*> labels_of;
+  for (RunSummary& run : runs) labels_of.emplace(run.id, &run.labels);
+  for (const RunSummary& note : label_notes) {
+    const auto labels = labels_of.find(subject_of(note.id));
+    if (labels != labels_of.end()) change_labels(*labels->second, note.start.labels);
+  }
 }
 
 template <typename Predicate>
@@ -122,8 +147,10 @@ RunSummary Store::summarize(const std::string& run, std::string_view head_record
   auto* start = std::get_if<event::RunStarted>(&first.body);
   if (start == nullptr) report_damage(run, "its summary has no start");
   const RunState unsealed = has_writer ? RunState::live : RunState::interrupted;
+  Labels labels = start->labels;
   return {.id = run,
           .start = std::move(*start),
+          .labels = std::move(labels),
           .started = first.time,
           .state = head.ended ? RunState::sealed : unsealed,
           .actions = head.actions,
@@ -131,13 +158,13 @@ RunSummary Store::summarize(const std::string& run, std::string_view head_record
           .added = head.added};
 }
 
-std::vector<RunSummary> Store::runs() {
+std::vector<RunSummary> Store::summaries(std::string_view id_prefix) {
   // Heads first: a run that begins between the two scans is then left out whole.
-  std::vector<Record> heads;
-  backend().for_each({.prefix = std::string(keys::heads)}, [&](const Record& head) { heads.push_back(head); });
+  const std::vector<Record> heads = records_of(backend(), keys::heads, id_prefix);
   std::unordered_map<std::string, std::string> starts;
-  backend().for_each({.prefix = std::string(keys::starts)},
-                     [&](const Record& start) { starts.emplace(keys::run_in(start.key), start.value); });
+  for (Record& start : records_of(backend(), keys::starts, id_prefix)) {
+    starts.emplace(keys::run_in(start.key), std::move(start.value));
+  }
 
   std::vector<RunSummary> runs;
   runs.reserve(heads.size());
@@ -149,9 +176,19 @@ std::vector<RunSummary> Store::runs() {
   return runs;
 }
 
+std::vector<RunSummary> Store::runs() {
+  std::vector<RunSummary> runs = summaries("");
+  relabel(runs, notes(note_prefix(label_topic)));
+  return runs;
+}
+
+std::vector<RunSummary> Store::notes(std::string_view id_prefix) { return summaries(id_prefix); }
+
 RunSummary Store::find_run(const std::string& reference) {
   if (const std::optional<std::string> head = backend().get(keys::of_run(keys::heads, reference))) {
-    return summarize(reference, *head, backend().get(keys::of_run(keys::starts, reference)).value_or(""));
+    RunSummary run = summarize(reference, *head, backend().get(keys::of_run(keys::starts, reference)).value_or(""));
+    relabel({&run, 1}, notes(note_prefix(label_topic, reference)));
+    return run;
   }
   const std::vector<RunSummary> all = runs();
   if (const RunSummary* chosen = choose(all, reference)) return *chosen;

@@ -17,6 +17,7 @@ enum class RunState { live, sealed, interrupted };
 struct RunSummary {
   std::string id;
   event::RunStarted start;
+  Labels labels;  ///< As they stand now: those of `start`, with later changes.
   Nanoseconds started = 0;
   RunState state = RunState::live;
   uint32_t actions = 0;
@@ -42,8 +43,10 @@ class Store {
   /// Absolute, with links resolved.
   const std::string& directory() const { return directory_; }
 
-  /// Oldest first.
+  /// Oldest first, and without notes.
   std::vector<RunSummary> runs();
+  /// The notes whose ids begin so (store/notes.h), in the order that they were begun.
+  std::vector<RunSummary> notes(std::string_view id_prefix);
   /// Takes an id, a unique prefix of one, a name or "last". Throws if that names no run, or is ambiguous. Where several
   /// runs would do, a name and "last" mean the one added latest, and "last" passes over replays if it can.
   RunSummary find_run(const std::string& reference);
@@ -62,6 +65,8 @@ class Store {
 
  private:
   bool exists();
+  /// Of the runs or notes whose ids begin so, oldest first. An empty prefix leaves the notes out.
+  std::vector<RunSummary> summaries(std::string_view id_prefix);
   /// `head` and `start` are the run's records.
   RunSummary summarize(const std::string& run, std::string_view head, std::string_view start);
   /// Returns the number of the next event to come.

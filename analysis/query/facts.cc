@@ -169,7 +169,7 @@ void read_inferred_facts(Store& store, RunSummary run, Kinds wanted, const FactS
 void read_facts(Store& store, const RunSummary& run, Kinds wanted, const FactSink& sink) {
   if (wanted[kind_of<RunSummary>]) sink({run, &run});
   if (wanted[kind_of<Label>]) {
-    for (const Label& label : run.start.labels) sink({run, &label});
+    for (const Label& label : run.labels) sink({run, &label});
   }
   if ((wanted & ~summary_kinds).none()) return;
   if (run.start.kind == RunKind::imported) return read_inferred_facts(store, run, wanted, sink);

@@ -23,7 +23,7 @@ void print_table(const std::vector<RunSummary>& runs) {
   for (const RunSummary& run : runs) {
     table.add({printable(run.id), abbreviated(run.start.name, 40), format_time(run.started),
                std::to_string(run.actions), std::string(name_of(run.start.kind)), describe_state(run.state),
-               describe_labels(run.start.labels)});
+               describe_labels(run.labels)});
   }
   print_bytes(table.render());
 }

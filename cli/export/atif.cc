@@ -61,7 +61,7 @@ class AtifWriter {
 
  private:
   Json head() {
-    const Labels& labels = run_.start.labels;
+    const Labels& labels = run_.labels;
     const auto label = [&](const char* key) { return labels.contains(key) ? Json(labels.at(key)) : Json(); };
     const char* named_by = labels.contains("agent") ? "agent" : "format";
     const auto gap_json = [](const event::Gap& gap) {

@@ -12,7 +12,7 @@
 namespace backtrail::recorder {
 namespace {
 
-constexpr std::array<std::string_view, 4> ending_names{"exited", "timed_out", "cancelled", "refused"};
+constexpr std::array<std::string_view, 5> ending_names{"exited", "timed_out", "cancelled", "refused", "blocked"};
 
 /// Names the socket through its directory's descriptor, since an address holds only 107 bytes of path.
 template <typename Call>

@@ -3,40 +3,14 @@
 // store/references.cc.
 #include "store/format/event_codec.h"
 
-#include <capnp/schema.h>
-
-#include "store/format/message.h"
+#include "store/format/fields.h"
+#include "store/format/verdict_codec.h"
 
 namespace backtrail {
 namespace {
 
 using backtrail::read;
 using backtrail::write;
-using Strings = capnp::List<capnp::Data>;
-
-[[noreturn]] void refuse_unknown(std::string_view what, unsigned number) {
-  throw Error(fmt::format("an event has {} {}, which this backtrail does not know", what, number),
-              "a newer backtrail may have recorded it: upgrade");
-}
-
-// Each enumeration lists its values in the same order in store/event.h and in the schema.
-template <typename Plain, typename Stored>
-Plain read_enum(Stored stored) {
-  static const unsigned known = capnp::Schema::from<Stored>().getEnumerants().size();
-  if (static_cast<unsigned>(stored) >= known) refuse_unknown("the value", static_cast<unsigned>(stored));
-  return static_cast<Plain>(stored);
-}
-
-void write(Strings::Builder out, const std::vector<std::string>& strings) {
-  for (unsigned index = 0; index < strings.size(); ++index) out.set(index, as_data(strings[index]));
-}
-
-std::vector<std::string> read(Strings::Reader in) {
-  std::vector<std::string> strings;
-  strings.reserve(in.size());
-  for (const capnp::Data::Reader data : in) strings.push_back(as_string(data));
-  return strings;
-}
 
 void write(schema::NetworkSetting::Builder out, const NetworkSetting& network) {
   out.setIsOpen(network.is_open);
@@ -76,6 +50,7 @@ void write(schema::RunSetting::Builder out, const RunSetting& setting) {
   write(out.initAgent(setting.agent.size()), setting.agent);
   write(out.initState(setting.state.size()), setting.state);
   write(out.initMasked(setting.masked.size()), setting.masked);
+  out.setPolicy(as_data(setting.policy));
 }
 
 RunSetting read(schema::RunSetting::Reader in) {
@@ -95,7 +70,8 @@ RunSetting read(schema::RunSetting::Reader in) {
           .network = read(in.getNetwork()),
           .agent = read(in.getAgent()),
           .state = read(in.getState()),
-          .masked = read(in.getMasked())};
+          .masked = read(in.getMasked()),
+          .policy = as_string(in.getPolicy())};
 }
 
 void write(capnp::List<schema::Label>::Builder out, const Labels& labels) {
@@ -157,6 +133,8 @@ void write(Slot slot, const event::ActionStarted& body) {
   out.setAgent(as_data(body.agent));
   out.setDirectory(as_data(body.directory));
   write(out.initEnvironmentChanges(body.environment_changes.size()), body.environment_changes);
+  out.setStage(as_data(body.stage));
+  out.setUndo(static_cast<schema::Undo>(body.undo));
 }
 
 event::ActionStarted read(schema::ActionStarted::Reader in) {
@@ -171,7 +149,9 @@ event::ActionStarted read(schema::ActionStarted::Reader in) {
           .arguments = as_string(in.getArguments()),
           .agent = as_string(in.getAgent()),
           .directory = as_string(in.getDirectory()),
-          .environment_changes = read(in.getEnvironmentChanges())};
+          .environment_changes = read(in.getEnvironmentChanges()),
+          .stage = as_string(in.getStage()),
+          .undo = read_enum<event::Undo>(in.getUndo())};
 }
 
 void write(Slot slot, const event::StreamData& body) {
@@ -206,20 +186,6 @@ event::Said read(schema::Said::Reader in) {
   return {.speaker = read_enum<event::Speaker>(in.getSpeaker()),
           .text = read(in.getText()),
           .agent = as_string(in.getAgent())};
-}
-
-void write(Slot slot, const event::Scored& body) {
-  auto out = slot.event.initScored();
-  out.setScorer(as_data(body.scorer));
-  out.setHasScore(body.score.has_value());
-  out.setScore(body.score.value_or(0));
-  out.setExplanation(as_data(body.explanation));
-}
-
-event::Scored read(schema::Scored::Reader in) {
-  return {.scorer = as_string(in.getScorer()),
-          .score = in.getHasScore() ? std::optional(in.getScore()) : std::nullopt,
-          .explanation = as_string(in.getExplanation())};
 }
 
 void write(Slot slot, const event::Assigned&) { slot.event.initAssigned(); }
@@ -555,24 +521,12 @@ event::Strayed read(schema::Strayed::Reader in) {
   return {.kind = as_string(in.getKind()), .detail = as_string(in.getDetail())};
 }
 
-void write(Slot slot, const event::Minimized& body) {
-  auto out = slot.event.initMinimized();
-  out.setCheck(as_data(body.check));
-  out.setSetup(as_data(body.setup));
-  auto needed = out.initNeeded(body.needed.size());
-  for (unsigned index = 0; index < needed.size(); ++index) {
-    needed[index].setAction(body.needed[index].action);
-    needed[index].setReplay(as_data(body.needed[index].replay));
-  }
-  out.setReplay(as_data(body.replay));
-}
-
-event::Minimized read(schema::Minimized::Reader in) {
-  event::Minimized body{
-      .check = as_string(in.getCheck()), .setup = as_string(in.getSetup()), .replay = as_string(in.getReplay())};
-  for (const auto needed : in.getNeeded()) body.needed.push_back({needed.getAction(), as_string(needed.getReplay())});
-  return body;
-}
+void write(Slot slot, const event::Scored& body) { write(slot.event.initScored(), body); }
+void write(Slot slot, const event::Shown& body) { write(slot.event.initShown(), body); }
+void write(Slot slot, const event::Judged& body) { write(slot.event.initJudged(), body); }
+void write(Slot slot, const event::Decided& body) { write(slot.event.initDecided(), body); }
+void write(Slot slot, const event::RolledBack& body) { write(slot.event.initRolledBack(), body); }
+void write(Slot slot, const event::Minimized& body) { write(slot.event.initMinimized(), body); }
 
 EventBody read_body(schema::Event::Reader in, Sequence sequence) {
   switch (in.which()) {
@@ -640,6 +594,14 @@ EventBody read_body(schema::Event::Reader in, Sequence sequence) {
       return read(in.getScored());
     case schema::Event::ASSIGNED:
       return read(in.getAssigned());
+    case schema::Event::SHOWN:
+      return read(in.getShown());
+    case schema::Event::JUDGED:
+      return read(in.getJudged());
+    case schema::Event::DECIDED:
+      return read(in.getDecided());
+    case schema::Event::ROLLED_BACK:
+      return read(in.getRolledBack());
   }
   refuse_unknown("the kind", in.which());
 }
