@@ -7,6 +7,7 @@
 #include "recorder/files/resolver.h"
 #include "recorder/gateway/gateway.h"
 #include "recorder/inputs/inputs.h"
+#include "recorder/policy/gate.h"
 #include "recorder/sqlite/sessions.h"
 #include "recorder/tracer/tracer.h"
 
@@ -49,6 +50,7 @@ struct Books {
   Inputs inputs{log};
   sqlite::Sessions sqlite{log, files, resolver};
   std::vector<StandIn*> stand_ins;
+  policy::Gate* gate = nullptr;  ///< Null in a run without a policy.
   /// Of each version of a program met so far.
   std::map<std::pair<ObjectId, Sequence>, ProgramTraits> program_traits;
 };
