@@ -16,6 +16,7 @@ std::string describe_end(const event::ActionEnded& end) {
   if (end.ending == event::Ending::timed_out) return styled(Style::red, "timed out");
   if (end.ending == event::Ending::cancelled) return styled(Style::red, "cancelled");
   if (end.ending == event::Ending::refused) return styled(Style::red, "refused");
+  if (end.ending == event::Ending::blocked) return styled(Style::red, "blocked");
   if (!end.exit_code) return styled(Style::dim, "status unknown");
   return styled(*end.exit_code == 0 ? Style::dim : Style::red, fmt::format("exit {}", *end.exit_code));
 }

@@ -32,13 +32,19 @@ ByteSink patient_writer(int fd) {
   };
 }
 
+ByteSink notice_writer() {
+  if (::isatty(STDERR_FILENO) == 0) return {};
+  return [](std::string_view line) { patient_writer(STDERR_FILENO)(fmt::format("backtrail: {}\n", line)); };
+}
+
 int run_action(const std::string& store, const std::string& run, event::ActionStarted call) {
   call.has_input = has_input();
   std::signal(SIGPIPE, SIG_DFL);  // `exec ... | head` ends quietly, and the hang-up cancels the action.
   const Fd signals = catch_signals({SIGINT, SIGTERM, SIGHUP});
   const recorder::ActionResult result =
       recorder::ActionClient(store, run, call)
-          .finish({STDIN_FILENO, patient_writer(STDOUT_FILENO), patient_writer(STDERR_FILENO), signals.get()});
+          .finish({STDIN_FILENO, patient_writer(STDOUT_FILENO), patient_writer(STDERR_FILENO), signals.get(), -1,
+                   notice_writer()});
   if (const int signal = take_signal(signals.get())) {
     reset_signals();
     ::raise(signal);  // So that a shell knows that this was an interrupt, and leaves its loop.

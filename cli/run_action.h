@@ -14,6 +14,8 @@ namespace backtrail {
 bool has_input();
 /// The caller's descriptor may be non-blocking, and is not ours to change.
 ByteSink patient_writer(int fd);
+/// Shows notices on stderr if that is a terminal. Anything else may be the agent.
+ByteSink notice_writer();
 
 /// Passes the standard streams through, and returns the status to exit with. Ctrl-C, SIGTERM and SIGHUP cancel the
 /// action, and end this program once the action's processes are gone.

@@ -12,6 +12,7 @@
 #include "cli/profile/choice.h"
 #include "cli/terminal.h"
 #include "recorder/container/masks.h"
+#include "recorder/policy/policy.h"
 #include "store/agent_state.h"
 #include "store/workspace_state.h"
 
@@ -82,6 +83,13 @@ void move_workspace(recorder::SessionPlan& plan, const std::string& place) {
   plan.workspace_source = std::exchange(setting.workspace, place);
 }
 
+/// The run keeps the text, so a later change to the file has no effect on it.
+void adopt_policy(RunSetting& setting, const std::string& file) {
+  if (file.empty()) throw Error("--policy was given an empty path", "name a TOML file");
+  setting.policy = read_file(file);
+  policy::parse_policy(setting.policy, {file, setting.workspace, recorder::variable(setting, "HOME")});
+}
+
 }  // namespace
 
 std::vector<Parameter> with_start_options(std::vector<Parameter> others) {
@@ -101,6 +109,7 @@ std::vector<Parameter> with_start_options(std::vector<Parameter> others) {
        repeated_option("--trust", "FILE", "Certificates that may vouch for servers, beside the host's own"),
        repeated_option("--no-intercept", "HOST[:PORT]", "Leave TLS to this server unopened. Globs are allowed"),
        flag("--no-container", "Record in place, where namespaces are refused. Nothing is isolated"),
+       option("--policy", "FILE", "Enforce this policy, as `backtrail policy example` shows one"),
        option("--profile", "FILE", "Use this profile, in place of the one that `init` wrote for the project"),
        flag("--no-profile", "Use no profile")});
   return others;
@@ -151,6 +160,7 @@ recorder::SessionPlan plan_from(const Arguments& flags) {
     use_image(plan.start.setting, *image);
     add_variables(plan.start.setting, arguments.values("--env"));  // Again, because they outrank the image's.
   }
+  if (arguments.has("--policy")) adopt_policy(plan.start.setting, arguments.values("--policy").back());
   return plan;
 }
 

@@ -50,6 +50,7 @@ std::string describe(const std::optional<event::ActionEnded>& end) {
   if (!end) return "no end";
   if (end->ending == event::Ending::exited) return fmt::format("exit {}", end->exit_code.value_or(0));
   if (end->ending == event::Ending::refused) return "a refusal";
+  if (end->ending == event::Ending::blocked) return "a block by the policy";
   return end->ending == event::Ending::timed_out ? "a timeout" : "a cancellation";
 }
 

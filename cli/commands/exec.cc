@@ -13,6 +13,7 @@ int execute(const Arguments& arguments) {
   event::ActionStarted call = arguments.has("-c") ? recorder::script_call(arguments.value("-c"))
                                                   : recorder::program_call(arguments.values("ARGV"));
   call.timeout = arguments.seconds("--timeout").value_or(0);
+  call.stage = arguments.value("--stage");
   return run_action(arguments.store(), find_live_run(arguments), std::move(call));
 }
 
@@ -21,10 +22,13 @@ int execute(const Arguments& arguments) {
 Command exec_command() {
   return {.name = "exec",
           .summary = "Run one action in a live run",
-          .details = "Input, output and exit status pass through. 124 means timed out, and 125 that backtrail failed.",
+          .details =
+              "Input, output and exit status pass through. 124 means timed out, 125 that backtrail failed, and\n"
+              "126 that the policy blocked the action.",
           .example = "backtrail exec \"$run\" --timeout 60 -c 'make test'",
           .parameters = {run_parameter(), option("-c", "SCRIPT", "Run this with bash, in the workspace"),
                          option("--timeout", "S", "Kill the action's whole process tree after S seconds"),
+                         option("--stage", "NAME", "Run with the lesser rights of this stage of the policy"),
                          trailing("ARGV", "Run this program, with no shell")},
           .handler = execute,
           .error_status = exit_our_failure};

@@ -4,14 +4,15 @@
 namespace backtrail {
 
 Command supervise_command() {
-  return {
-      .name = "supervise",
-      .summary = "Be a run's recorder. Only backtrail itself starts this",
-      .example = "backtrail start",
-      .parameters = {positional("RUN", "The run's id, for whoever reads the process list")},
-      .handler =
-          [](const Arguments&) { return recorder::serve_session(replay::replay_support()) ? exit_yes : exit_error; },
-      .hidden = true};
+  return {.name = "supervise",
+          .summary = "Be a run's recorder. Only backtrail itself starts this",
+          .example = "backtrail start",
+          .parameters = {positional("RUN", "The run's id, for whoever reads the process list")},
+          .handler =
+              [](const Arguments&) {
+                return recorder::serve_session(replay::replay_support(), {}) ? exit_yes : exit_error;
+              },
+          .hidden = true};
 }
 
 }  // namespace backtrail

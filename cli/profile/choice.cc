@@ -69,7 +69,8 @@ class Merger {
     const auto flag_names_it = [&](const char* option) {
       return std::ranges::count(flags_.values(option), entry.value, real_path) > 0;
     };
-    if (entry.option == "--net" || entry.option == "--image") return flags_.has(entry.option);
+    if (entry.option == "--net" || entry.option == "--image" || entry.option == "--policy")
+      return flags_.has(entry.option);
     if (entry.option == "--hide") return flag_names_it("--expose");
     if (entry.option == "--expose" || entry.option == "--persist") return flag_names_it("--hide");
     if (entry.option == "--trust" || entry.option == "--no-intercept") {

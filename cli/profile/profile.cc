@@ -123,6 +123,9 @@ class Reader {
       return profile_.warnings.push_back(at_line(value + " is not set, so the run goes without it"));
     }
     const std::string path = place_of(value);
+    if (key.name == "policy" && is_within(path, places_.workspace)) {
+      throw Error(value + " is in the workspace, where one run could change it for the next", "move it elsewhere");
+    }
     if (::access(path.c_str(), F_OK) == 0) return keep(key, path);
     if (key.name != "expose" && key.name != "hide") {
       throw Error(path + " does not exist", "check its spelling, or create it first");

@@ -22,6 +22,7 @@ struct Key {
 constexpr auto keys = std::to_array<Key>({
     {"net", "--net", Key::Shape::one, "Whether connections may leave the container: \"record\" or \"none\""},
     {"image", "--image", Key::Shape::one, "An image to run in"},
+    {"policy", "--policy", Key::Shape::one, "A policy to enforce"},
     {"forward", "--forward", Key::Shape::list, "Servers on this machine that a run may reach"},
     {"exclude", "--exclude", Key::Shape::list, "Workspace files of which only hashes are kept"},
     {"expose", "--expose", Key::Shape::list, "What a run may read although it would be masked or absent"},

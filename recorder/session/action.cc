@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/text.h"
 #include "store/file_state.h"
 #include "store/key_masks.h"
 
@@ -18,6 +19,7 @@ namespace {
 /// Beyond this much unsent output the action waits for its client, as it would for a slow terminal.
 constexpr size_t largest_client_backlog = 256 << 10;
 constexpr size_t piece_size = 256 << 10;
+constexpr size_t largest_withheld = 64 << 20;
 constexpr Nanoseconds longest_settling = 100 * one_millisecond;
 constexpr Nanoseconds longest_unstored = 500 * one_millisecond;
 constexpr TerminalSize usual_terminal{24, 80};
@@ -49,7 +51,18 @@ void announce_file_stream(Books& books, ActionIndex action, Stream stream, const
 LiveAction::LiveAction(ActionIndex index, const event::ActionStarted& call, std::shared_ptr<FrameStream> client,
                        Books& books)
     : index_(index), books_(books), client_(std::move(client)) {
+  start_clock(call);
+}
+
+void LiveAction::start_clock(const event::ActionStarted& call) {
   if (call.timeout > 0) deadline_ = now(CLOCK_MONOTONIC) + std::min(call.timeout, INT64_MAX / 2);
+}
+
+void LiveAction::submit(const event::ActionStarted& call) {
+  announce(call);
+  make_durable(call, true);
+  is_submitted_ = true;
+  deadline_.reset();
 }
 
 Fd LiveAction::make_input(const Container& container, bool has_input) {
@@ -127,17 +140,25 @@ void LiveAction::open(const event::ActionStarted& call) {
 }
 
 void LiveAction::announce(const event::ActionStarted& call) {
+  if (is_submitted_) return start_clock(call);
   if (index_ == 0) return;
   books_.inputs.mark_boundary();
   books_.log.append({.action = index_}, call);
 }
 
-void LiveAction::make_durable(const event::ActionStarted& call) {
+void LiveAction::make_durable(const event::ActionStarted& call, bool is_gated) {
+  if (is_submitted_) return;
   if (call.origin == 0) books_.log.sync();  // A replayed one is on record already.
-  if (client_) client_->queue(message::begun, Fields().add("index", index_).payload());
+  Fields fields;
+  fields.add("index", index_);
+  if (is_gated) fields.add("is_gated", 1);
+  if (client_) client_->queue(message::begun, fields.payload());
 }
 
-void LiveAction::carry(Stream stream, Outlet outlet) { this->outlet(stream) = std::move(outlet); }
+void LiveAction::carry(Stream stream, Outlet outlet) {
+  this->outlet(stream) = std::move(outlet);
+  has_one_outlet_ = stream == Stream::output;
+}
 
 void LiveAction::carry_input(Fd source, Fd writer) {
   set_nonblocking(writer.get());
@@ -146,11 +167,49 @@ void LiveAction::carry_input(Fd source, Fd writer) {
 }
 
 ByteSink LiveAction::sink_for(Stream stream) {
-  return [this, stream](std::string_view bytes) {
-    take(stream, bytes);
-    if (client_) client_->queue(stream == Stream::output ? message::output : message::error, bytes);
-  };
+  return [this, stream](std::string_view bytes) { screen_ ? withhold(stream, bytes) : pass_on(stream, bytes); };
 }
+
+void LiveAction::pass_on(Stream stream, std::string_view bytes) {
+  take(stream, bytes);
+  if (client_) client_->queue(stream == Stream::output ? message::output : message::error, bytes);
+}
+
+void LiveAction::tell(std::string_view line) {
+  for (const Stream stream : {Stream::output, Stream::error}) outlet(stream).drain(sink_for(stream));
+  const Stream stream = has_one_outlet_ ? Stream::output : Stream::error;
+  outlet(stream).add(fmt::format("backtrail: {}\n", line), sink_for(stream));
+}
+
+void LiveAction::notify(std::string_view line) {
+  if (client_) client_->queue(message::notice, line);
+}
+
+void LiveAction::withhold(Stream stream, std::string_view bytes) {
+  std::string& text = withheld_.at(stream == Stream::output ? 0 : 1);
+  if (text.size() <= largest_withheld) text += bytes;
+  if (text.size() > largest_withheld) cut_short(event::Ending::blocked);
+}
+
+void LiveAction::release_output() {
+  const Screen screen = std::exchange(screen_, nullptr);
+  const bool has_succeeded = end_.ending == event::Ending::exited && end_.exit_code == 0;
+  for (const Stream stream : {Stream::output, Stream::error}) {
+    std::string text = std::move(withheld_.at(stream == Stream::output ? 0 : 1));
+    const bool is_too_long = text.size() > largest_withheld;
+    if (is_too_long) tell("blocked by the policy: more than 64 MiB of output cannot be checked; write it to a file");
+    const std::optional<std::string> passed =
+        is_too_long ? std::nullopt : screen(std::move(text), stream == Stream::output && has_succeeded);
+    if (!passed) {
+      end_as_blocked();
+      continue;
+    }
+    for (std::string_view rest = *passed; !rest.empty();) pass_on(stream, take_front(rest, piece_size));
+  }
+}
+
+// An agent that has started the process itself gets its real exit code.
+void LiveAction::end_as_blocked() { end_ = {event::Ending::blocked, client_ ? blocked_status : end_.exit_code}; }
 
 void LiveAction::watch(Poller& poller) {
   if (!input_backlog_.empty()) {
@@ -221,6 +280,8 @@ void LiveAction::exited(int exit_code) { close({end_.ending, exit_code}); }
 void LiveAction::close(const event::ActionEnded& end) {
   if (has_exited()) return;
   end_ = end;
+  const bool has_failed = end.ending == event::Ending::exited && end.exit_code.value_or(0) != 0;
+  if (end.ending == event::Ending::blocked || is_condemned_ || (was_refused_ && has_failed)) end_as_blocked();
   settled_by_ = now(CLOCK_MONOTONIC) + longest_settling;
 }
 
@@ -250,6 +311,10 @@ void LiveAction::conclude() {
   deadline_.reset();
   if (index_ != 0) books_.inputs.mark_boundary();
   drain();
+  if (screen_) {
+    release_output();
+    drain();
+  }
   books_.sqlite.settle(index_);
   books_.flows.settle();
   if (index_ != 0) books_.log.append({.action = index_}, end_);

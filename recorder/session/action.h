@@ -24,6 +24,9 @@ class LiveAction {
 
   ActionIndex index() const { return index_; }
 
+  /// Puts the call on record, for the policy to rule on. Its time runs only once it begins.
+  void submit(const event::ActionStarted& call);
+
   // An action begins in one of three ways.
 
   /// Starts the program, and returns its filter's listener.
@@ -39,6 +42,20 @@ class LiveAction {
   void carry_input(Fd source, Fd writer);
   /// Records bytes of a stream that does not pass through us.
   void take(Stream stream, std::string_view bytes);
+
+  /// Adds a line of ours to its errors.
+  void tell(std::string_view line);
+  /// Passes a line to whoever watches it, and to no record.
+  void notify(std::string_view line);
+  /// The policy has refused it something. If it then fails, it ends as blocked.
+  void note_refusal() { was_refused_ = true; }
+  bool was_refused() const { return was_refused_; }
+  /// It ends as blocked even if it succeeds.
+  void condemn() { is_condemned_ = true; }
+  /// Returns what may pass of a stream, if anything. `is_result` says that it is the output of a success.
+  using Screen = std::function<std::optional<std::string>(std::string text, bool is_result)>;
+  /// Keeps its outputs back until it ends, and then gives them to `screen`.
+  void withhold_output(Screen screen) { screen_ = std::move(screen); }
 
   void watch(Poller& poller);
 
@@ -77,7 +94,7 @@ class LiveAction {
   enum class Amount { all, unless_in_key };
 
   void announce(const event::ActionStarted& call);
-  void make_durable(const event::ActionStarted& call);
+  void make_durable(const event::ActionStarted& call, bool is_gated = false);
   /// Each keeps our end, and returns the program's.
   Fd make_input(const Container& container, bool has_input);
   Fd make_output(const Container& container, Stream stream, const std::string& name);
@@ -85,6 +102,11 @@ class LiveAction {
 
   Outlet& outlet(Stream stream) { return outlets_.at(stream == Stream::output ? 0 : 1); }
   ByteSink sink_for(Stream stream);
+  void pass_on(Stream stream, std::string_view bytes);
+  void withhold(Stream stream, std::string_view bytes);
+  void release_output();
+  void end_as_blocked();
+  void start_clock(const event::ActionStarted& call);
   void read_input();
   void write_input();
   void store_kept(Amount amount);
@@ -98,6 +120,12 @@ class LiveAction {
   bool is_opened_ = false;
   bool is_cut_short_ = false;
   bool has_returned_ = false;
+  bool is_submitted_ = false;
+  bool was_refused_ = false;
+  bool is_condemned_ = false;
+  bool has_one_outlet_ = false;
+  Screen screen_;
+  std::array<std::string, 2> withheld_;
 
   Fd input_source_;
   Fd input_;

@@ -11,6 +11,7 @@ LiveAction& Actions::add(const event::ActionStarted& call, std::shared_ptr<Frame
   sweep_if_affordable();
   ++last_;
   books_.gateway.note_action(last_, call);
+  if (books_.gate != nullptr) books_.gate->note_action(last_, call);
   return actions_.try_emplace(last_, last_, call, std::move(client), books_).first->second;
 }
 

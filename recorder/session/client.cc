@@ -79,7 +79,7 @@ ActionResult ActionClient::finish(const ActionStreams& streams) {
     }
     if (streams.cancel >= 0 && !is_cancelled_) poller.watch(streams.cancel, POLLIN, [&](short) { cancel(); });
     poller.wait();
-    if (const std::optional<ActionResult> result = take(streams.output, streams.error)) return *result;
+    if (const std::optional<ActionResult> result = take(streams.output, streams.error, streams.notice)) return *result;
   }
 }
 
@@ -91,12 +91,13 @@ void ActionClient::watch(Poller& poller, bool wants_output) {
   });
 }
 
-std::optional<ActionResult> ActionClient::take(const ByteSink& output, const ByteSink& error) {
+std::optional<ActionResult> ActionClient::take(const ByteSink& output, const ByteSink& error, const ByteSink& notice) {
   while (const std::optional<Frame> frame = supervisor_.next()) {
     if (frame->kind == message::result) return decode_result(frame->payload);
     if (frame->kind == message::failure) throw_failure(frame->payload);
     if (frame->kind == message::output && output) output(frame->payload);
     if (frame->kind == message::error && error) error(frame->payload);
+    if (frame->kind == message::notice && notice) notice(frame->payload);
   }
   if (!is_connected_) throw recorder_died(run_);
   return std::nullopt;
@@ -119,7 +120,24 @@ void ActionClient::cancel() {
 AssignedAction::AssignedAction(const std::string& store, const std::string& run, const event::ActionStarted& call)
     : run_(run), supervisor_(connect_to_run(store, run)) {
   send_frame(supervisor_.get(), message::assign, encode_call(call));
-  index_ = Fields(await(supervisor_.get(), run_).payload).number("index");
+  const Fields begun(await(supervisor_.get(), run_).payload);
+  index_ = begun.number("index");
+  is_blocked_ = begun.number("is_gated") != 0 && await_reply().kind != message::verdict;
+}
+
+Frame AssignedAction::await_reply() {
+  for (;;) {
+    Frame frame = await(supervisor_.get(), run_);
+    if (frame.kind == message::error) notes_ += frame.payload;
+    if (frame.kind != message::error && frame.kind != message::notice) return frame;
+  }
+}
+
+Verdict AssignedAction::screen(TextKind kind, std::string_view text) {
+  send_frame(supervisor_.get(), message::screen, static_cast<char>(kind) + std::string(text));
+  const Frame reply = await_reply();
+  if (reply.kind != message::verdict) throw Error("the action was ended before it had a result");
+  return decode_verdict(reply.payload);
 }
 
 void AssignedAction::add(Stream stream, std::string_view bytes) {
@@ -134,7 +152,19 @@ void AssignedAction::add(const event::Gap& gap) {
 
 void AssignedAction::finish(const event::ActionEnded& end) {
   send_frame(supervisor_.get(), message::close, encode_end(end));
-  await(supervisor_.get(), run_);
+  await_reply();
+}
+
+std::string ask_run(const std::string& store, const std::string& run, char kind, std::string_view payload) {
+  const Fd socket = connect_to_run(store, run);
+  send_frame(socket.get(), kind, payload);
+  Frame reply = await(socket.get(), run);
+  if (reply.kind != message::verdict) throw Error(fmt::format("run {} has been stopped", run));
+  return std::move(reply.payload);
+}
+
+Verdict screen_text(const std::string& store, const std::string& run, TextKind kind, std::string_view text) {
+  return decode_verdict(ask_run(store, run, message::screen, static_cast<char>(kind) + std::string(text)));
 }
 
 void stop_run(const std::string& store, const std::string& run) {

@@ -15,6 +15,7 @@ struct ActionStreams {
   ByteSink error;
   int cancel = -1;   ///< The action is cancelled when this becomes readable.
   int resized = -1;  ///< From catch_signals({SIGWINCH}): the action's terminal follows the size of `input`.
+  ByteSink notice;   ///< Gets lines for a person, such as that the action is held.
 };
 
 /// Whether the run with exactly this id takes actions.
@@ -44,7 +45,7 @@ class ActionClient {
   /// Unless `wants_output`, the action is left to wait once it has printed enough.
   void watch(Poller& poller, bool wants_output = true);
   /// Passes on the output that has come, and returns the result if that has too.
-  std::optional<ActionResult> take(const ByteSink& output, const ByteSink& error);
+  std::optional<ActionResult> take(const ByteSink& output, const ByteSink& error, const ByteSink& notice = {});
   void give_input(std::string_view bytes);
   void end_input();
   /// The number of bytes of input that are still to be sent.
@@ -67,10 +68,15 @@ class ActionClient {
 /// to it, and what they start stays with it. Destroying it sooner cancels it, and kills nothing.
 class AssignedAction {
  public:
-  /// Returns once the resident may be given the work. `call` has no `argv`.
+  /// Returns once the resident may be given the work, or else the action `is_blocked` and over. `call` has no `argv`.
   AssignedAction(const std::string& store, const std::string& run, const event::ActionStarted& call);
 
   ActionIndex index() const { return index_; }
+  bool is_blocked() const { return is_blocked_; }
+  /// Takes a piece of what it returns through the policy.
+  Verdict screen(TextKind kind, std::string_view text);
+  /// What the policy has had to tell the agent, up to the last reply.
+  const std::string& notes() const { return notes_; }
   /// Adds to the record of one of its streams.
   void add(Stream stream, std::string_view bytes);
   /// Says that something of what it does cannot be seen, which may hide flows.
@@ -79,10 +85,19 @@ class AssignedAction {
   void finish(const event::ActionEnded& end);
 
  private:
+  Frame await_reply();
+
   std::string run_;
   Fd supervisor_;
+  bool is_blocked_ = false;
+  std::string notes_;
   ActionIndex index_ = 0;
 };
+
+/// Sends one of the messages that get a verdict, and returns its payload.
+std::string ask_run(const std::string& store, const std::string& run, char kind, std::string_view payload = {});
+/// Takes a prompt or an answer through the run's policy, and puts it on record. It waits while the policy holds it.
+Verdict screen_text(const std::string& store, const std::string& run, TextKind kind, std::string_view text);
 
 /// Ends every action and process of the run, and returns once it is sealed.
 void stop_run(const std::string& store, const std::string& run);

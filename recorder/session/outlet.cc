@@ -56,6 +56,18 @@ void Outlet::drain(const ByteSink& sink) {
   for (size_t left = waiting, count = 1; left > 0 && count > 0; left -= count) count = read(left, sink);
 }
 
+void Outlet::add(std::string_view bytes, const ByteSink& sink) {
+  if (is_file()) {
+    const Fd file = try_open_at(AT_FDCWD, fmt::format("/proc/self/fd/{}", source_.get()), O_WRONLY | O_APPEND);
+    if (file && retry([&] { return ::write(file.get(), bytes.data(), bytes.size()); }) > 0) drain_file(sink);
+    return;
+  }
+  sink(bytes);
+  if (!onward_) return;
+  backlog_ += bytes;
+  pass_on();
+}
+
 size_t Outlet::read(size_t most, const ByteSink& sink) {
   Buffer buffer;
   const ssize_t count = retry([&] { return ::read(source_.get(), buffer.data(), std::min(most, buffer.size())); });

@@ -29,6 +29,8 @@ class Outlet {
   void watch(Poller& poller, const ByteSink& sink);
   /// Takes only what is there now, since a background job could keep a pipe from ever running dry.
   void drain(const ByteSink& sink);
+  /// Puts bytes of ours after all that has been drained.
+  void add(std::string_view bytes, const ByteSink& sink);
 
  private:
   size_t read(size_t most, const ByteSink& sink);

@@ -37,7 +37,8 @@ event::ActionStarted read_call(const std::string& payload) {
                             .arguments = fields.text("tool_input"),
                             .agent = fields.text("agent"),
                             .directory = fields.text("directory"),
-                            .environment_changes = fields.all("variable")};
+                            .environment_changes = fields.all("variable"),
+                            .stage = fields.text("stage")};
   if (call.timeout < 0) throw Error("the action's timeout is negative");
   for (const std::string& change : call.environment_changes) {
     if (change.empty() || change[0] == '=') throw Error("a variable of the action has no name");
@@ -62,7 +63,7 @@ std::string encode_call(const event::ActionStarted& call) {
   fields.add("tool", call.tool).add("command", call.command).add_all("argument", call.argv);
   fields.add("timeout_ns", call.timeout).add("has_input", call.has_input ? 1 : 0).add("call_id", call.call_id);
   fields.add("origin", call.origin).add("tool_input", call.arguments).add("agent", call.agent);
-  fields.add("directory", call.directory).add_all("variable", call.environment_changes);
+  fields.add("directory", call.directory).add_all("variable", call.environment_changes).add("stage", call.stage);
   return fields.add("actor", call.actor == event::Actor::harness ? "harness" : "agent").payload();
 }
 
@@ -104,6 +105,12 @@ ActionResult decode_result(const std::string& payload) {
   if (ending == ending_names.end()) throw Error("the recorder gave an answer that this client does not understand");
   return {static_cast<ActionIndex>(fields.number("index")), static_cast<event::Ending>(ending - ending_names.begin()),
           static_cast<int>(fields.number("exit_code"))};
+}
+
+std::string encode_verdict(const Verdict& verdict) { return (verdict.is_refused ? '-' : '+') + verdict.text; }
+
+Verdict decode_verdict(const std::string& payload) {
+  return {!payload.starts_with('+'), payload.substr(payload.empty() ? 0 : 1)};
 }
 
 std::string encode_failure(const std::exception& error) {

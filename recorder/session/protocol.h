@@ -24,11 +24,18 @@ constexpr char reside = 'P';
 constexpr char assign = 'A';
 constexpr char gap = 'G';    ///< Something of such an action cannot be seen: `kind`, `detail`.
 constexpr char close = 'C';  ///< Ends such an action: see `encode_end`.
+/// Takes a text through the policy: a TextKind, and then its bytes. See `encode_verdict`.
+constexpr char screen = 'Y';
+/// The verdict lists what the policy holds: for each, `ticket`, `action`, `rule`, `left_ns`, `subject`, `reason`.
+constexpr char holds = 'L';
+constexpr char answer = 'D';  ///< Ends a hold: `ticket`, `approved`, `name`, `reason`.
 // From the supervisor.
-constexpr char begun = 'B';  ///< `index`.
+constexpr char begun = 'B';  ///< `index`. With `is_gated`, an assignment waits for a verdict, or else its result.
 constexpr char output = 'O';
 constexpr char error = 'E';
 constexpr char result = 'R';   ///< `index`, `ending`, `exit_code`. Sent only once the action's events are durable.
+constexpr char verdict = 'V';  ///< The reply to a question.
+constexpr char notice = 'N';   ///< A line for whoever watches the action, and not for the agent.
 constexpr char stopped = 'T';  ///< The run is sealed.
 constexpr char failure = 'F';  ///< `cause`, `hint`.
 }  // namespace message
@@ -37,6 +44,17 @@ struct ActionResult {
   ActionIndex index = 0;
   event::Ending ending = event::Ending::exited;
   int exit_code = 0;
+};
+
+/// The exit code of an action that the policy has blocked.
+constexpr int blocked_status = 126;
+
+/// The last two are pieces of what an assigned action returns. No format is required of a `detail`.
+enum class TextKind : char { prompt = 'p', answer = 'a', result = 'r', detail = 'd' };
+
+struct Verdict {
+  bool is_refused = false;
+  std::string text;  ///< As it may pass, or else why it may not.
 };
 
 struct TerminalSize {
@@ -55,6 +73,9 @@ std::string encode_end(const event::ActionEnded& end);
 event::ActionEnded decode_end(const std::string& payload);
 std::string encode_result(const ActionResult& result);
 ActionResult decode_result(const std::string& payload);
+/// `+` or, for a refusal, `-`, and then the text.
+std::string encode_verdict(const Verdict& verdict);
+Verdict decode_verdict(const std::string& payload);
 std::string encode_failure(const std::exception& error);
 [[noreturn]] void throw_failure(const std::string& payload);
 

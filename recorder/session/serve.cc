@@ -13,6 +13,7 @@
 #include "recorder/gateway/live_world.h"
 #include "recorder/gateway/trust.h"
 #include "recorder/image/image.h"
+#include "recorder/policy/matching.h"
 #include "recorder/session/session.h"
 #include "recorder/session/supervisor.h"
 #include "recorder/sqlite/probe_offer.h"
@@ -45,11 +46,7 @@ std::vector<std::string> unstored_globs(const RunSetting& setting) {
   paths.insert(paths.end(), setting.state.begin(), setting.state.end());
   for (const std::string& path : paths) {
     if (!is_within(path, setting.workspace)) continue;
-    std::string& glob = globs.emplace_back("/");
-    for (const char c : relative_path(path, setting.workspace)) {
-      if (c == '*' || c == '?' || c == '[' || c == '\\') glob += '\\';
-      glob += c;
-    }
+    globs.push_back('/' + policy::literal_glob(relative_path(path, setting.workspace)));
   }
   return globs;
 }
@@ -97,7 +94,9 @@ void log_omissions(RunWriter& log, const Container& container, const Snapshot& s
   }
 }
 
-bool record(const Fields& fields, event::RunStarted start, const ReplaySupport& replay) {
+bool record(const Fields& fields, event::RunStarted start, const ReplaySupport& replay, const policy::Judges& judges) {
+  std::optional<policy::Policy> policy;
+  if (!start.setting.policy.empty()) policy = policy::policy_of(start.setting);
   // A replay with a snapshot of its own to take is of an import, which has no inputs to feed back.
   const bool guided = start.kind == RunKind::replayed && start.snapshot;
   std::vector<FilterRule> rules = recording_rules();
@@ -127,10 +126,11 @@ bool record(const Fields& fields, event::RunStarted start, const ReplaySupport& 
   std::vector<ActionIndex> planned;
   for (const std::string& action : fields.all("planned")) planned.push_back(std::stoul(action));
   Actions actions(books);
+  Warden warden(policy, {plan.store, start, books, actions}, judges);
   std::unique_ptr<Guide> guide;
   if (guided) guide = replay.make_guide({plan.store, start, planned, is_live, books, recording, *container});
   if (has_agent) guide = make_agent_watcher(start, books, actions, recording, fields.all("launcher"));
-  Supervisor supervisor(*container, books, actions, guide ? static_cast<Observer&>(*guide) : recording,
+  Supervisor supervisor(*container, books, actions, warden, guide ? static_cast<Observer&>(*guide) : recording,
                         guide ? *guide : unpaced, directory,
                         fields.number("tethered") != 0 ? launch_message::socket : -1);
   if (fields.number("sealed_when_dropped") != 0) supervisor.seal_when_dropped();
@@ -156,10 +156,11 @@ bool record(const Fields& fields, event::RunStarted start, const ReplaySupport& 
 
 }  // namespace
 
-bool serve_session(const ReplaySupport& replay) {
+bool serve_session(const ReplaySupport& replay, const policy::Judges& judges) {
   const Fields fields(hear(launch_message::plan));
   try {
-    return record(fields, std::get<event::RunStarted>(decode_batch(hear(launch_message::start)).at(0).body), replay);
+    return record(fields, std::get<event::RunStarted>(decode_batch(hear(launch_message::start)).at(0).body), replay,
+                  judges);
   } catch (const std::exception& error) {
     send_frame(launch_message::socket, message::failure, encode_failure(error));
     return false;

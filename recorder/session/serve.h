@@ -29,6 +29,6 @@ struct ReplaySupport {
 
 /// Records the run that `Session::launch` describes, in a process that has no other thread yet. Errors go to whoever
 /// is waiting. Returns whether the run ended in good order.
-bool serve_session(const ReplaySupport& replay);
+bool serve_session(const ReplaySupport& replay, const policy::Judges& judges);
 
 }  // namespace backtrail::recorder

@@ -12,11 +12,12 @@
 
 namespace backtrail::recorder {
 
-Supervisor::Supervisor(Container& container, Books& books, Actions& actions, Observer& observer, Pacer& pacer,
-                       const std::string& directory, int tether)
+Supervisor::Supervisor(Container& container, Books& books, Actions& actions, Warden& warden, Observer& observer,
+                       Pacer& pacer, const std::string& directory, int tether)
     : container_(container),
       books_(books),
       actions_(actions),
+      warden_(warden),
       pacer_(pacer),
       tracer_(observer),
       listener_(listen_in_session(directory)),
@@ -56,11 +57,13 @@ void Supervisor::dismiss_clients(char kind, std::string_view payload) {
 void Supervisor::watch(Poller& poller) {
   tracer_.watch(poller);
   pacer_.watch(poller);
+  warden_.watch(poller);
   books_.gateway.watch(poller);
   for (auto& [index, action] : actions_) action.watch(poller);
   for (Client& client : clients_) {
     const LiveAction* action = running_action(client);
-    const bool listening = !client.hung_up && !client.call && (action == nullptr || action->accepts_input());
+    const bool listening =
+        !client.hung_up && !client.call && !client.question && (action == nullptr || action->accepts_input());
     const int events =
         (listening ? POLLIN : 0) | (client.hung_up ? 0 : POLLRDHUP) | (client.stream->backlog() > 0 ? POLLOUT : 0);
     if (events == 0) continue;
@@ -96,6 +99,8 @@ void Supervisor::hear(Client& client) {
     if (is_cancelled && !action->is_opened()) action->cut_short(event::Ending::cancelled);
     if (action != nullptr && !action->accepts_input()) return;
     try {
+      if (client.question) reply(client);
+      if (client.question || client.answered) return;
       const std::optional<Frame> frame = client.stream->next();
       if (frame) {
         obey(client, *frame);
@@ -123,7 +128,11 @@ void Supervisor::obey(Client& client, const Frame& frame) {
     }
     client.request = kind;
     client.terminal = decode_size(frame.payload);
-    client.call = kind == message::assign ? decode_assignment(frame.payload) : decode_call(frame.payload);
+    event::ActionStarted call = kind == message::assign ? decode_assignment(frame.payload) : decode_call(frame.payload);
+    if (kind == message::execute) warden_.choose_stage(call);
+    client.call = std::move(call);
+  } else if ((action == nullptr || is_opened) && Warden::takes(kind)) {
+    client.question = Frame{kind, frame.payload};
   } else if (is_opened && (kind == message::input || kind == message::output || kind == message::error)) {
     const Stream stream = kind == message::output ? Stream::output : Stream::error;
     action->take(kind == message::input ? Stream::input : stream, frame.payload);
@@ -141,7 +150,17 @@ void Supervisor::obey(Client& client, const Frame& frame) {
   }
 }
 
+void Supervisor::reply(Client& client) {
+  const std::optional<std::string> verdict =
+      warden_.reply(client.question.value(), client.stream->socket(), client.action.value_or(0));
+  if (!verdict) return;
+  client.question.reset();
+  client.stream->queue(message::verdict, *verdict);
+  client.answered = !client.action;
+}
+
 void Supervisor::begin_action(Client& client) {
+  if (client.action) return admit(client, *actions_.find(*client.action));
   if (stop_wanted_ || stopping_) {
     client.stream->queue(message::failure,
                          encode_failure(Error("the run is being stopped", "`backtrail start` opens a new run")));
@@ -150,9 +169,30 @@ void Supervisor::begin_action(Client& client) {
   }
   const bool is_resident = client.request == message::reside;
   if (!is_resident && !pacer_.may_begin(actions_.last() + 1, *client.call)) return;
-  const event::ActionStarted call = *std::exchange(client.call, std::nullopt);
+  const event::ActionStarted& call = *client.call;
   LiveAction& action = is_resident ? actions_.add_resident(call, client.stream) : actions_.add(call, client.stream);
   client.action = action.index();
+  if (is_resident || !warden_.rules_on_calls()) return set_going(client, action);
+  action.submit(call);
+  admit(client, action);
+}
+
+void Supervisor::admit(Client& client, LiveAction& action) {
+  using Kind = policy::Answer::Kind;
+  const bool is_cancelled = client.hung_up || action.is_cut_short();
+  const Kind answer =
+      is_cancelled ? Kind::refuse
+                   : warden_.arbiter().ask({.action = action.index()}, policy::attempt::Call{client.call.value()}).kind;
+  if (answer == Kind::wait) return;
+  if (answer == Kind::allow && client.request == message::assign) client.stream->queue(message::verdict);
+  if (answer == Kind::allow) return set_going(client, action);
+  client.call.reset();
+  action.close({is_cancelled ? event::Ending::cancelled : event::Ending::blocked, 128 + SIGKILL});
+}
+
+void Supervisor::set_going(Client& client, LiveAction& action) {
+  const event::ActionStarted call = std::exchange(client.call, std::nullopt).value();
+  if (!client.terminal) warden_.screen_output(action, call);
   if (client.request != message::assign) {
     return tracer_.follow(action.index(), action.launch(container_, call, client.terminal, pacer_.plumbing_for(call)));
   }

@@ -3,7 +3,7 @@
 
 #include <list>
 
-#include "recorder/session/actions.h"
+#include "recorder/session/warden.h"
 
 namespace backtrail::recorder {
 
@@ -28,7 +28,7 @@ class Pacer {
 class Supervisor {
  public:
   /// Listens in the session's `directory`. `tether`, if not -1, is a socket whose hang-up abandons the run.
-  Supervisor(Container& container, Books& books, Actions& actions, Observer& observer, Pacer& pacer,
+  Supervisor(Container& container, Books& books, Actions& actions, Warden& warden, Observer& observer, Pacer& pacer,
              const std::string& directory, int tether);
 
   /// Has the tether's hang-up stop the run in good order instead.
@@ -43,6 +43,7 @@ class Supervisor {
     std::shared_ptr<FrameStream> stream;
     std::optional<event::ActionStarted> call;  ///< Until it begins.
     char request = 0;                          ///< The message that brought it.
+    std::optional<Frame> question;             ///< For the warden, until it has replied.
     std::optional<TerminalSize> terminal;
     std::optional<ActionIndex> action;
     bool hung_up = false;
@@ -53,7 +54,10 @@ class Supervisor {
   void accept_client();
   void hear(Client& client);
   void obey(Client& client, const Frame& frame);
+  void reply(Client& client);
   void begin_action(Client& client);
+  void admit(Client& client, LiveAction& action);
+  void set_going(Client& client, LiveAction& action);
   void assign_residents();
   void advance();
   void stop_if_unreachable();
@@ -63,6 +67,7 @@ class Supervisor {
   Container& container_;
   Books& books_;
   Actions& actions_;
+  Warden& warden_;
   Pacer& pacer_;
   Tracer tracer_;
   Fd listener_;

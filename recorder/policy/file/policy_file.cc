@@ -1,0 +1,94 @@
+#include <algorithm>
+
+#include "base/text.h"
+#include "recorder/container/masks.h"
+#include "recorder/policy/file/rule_reader.h"
+
+namespace backtrail::policy {
+namespace {
+
+toml::table parse_toml(std::string_view text, const std::string& file) {
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
+    throw Error(file + " is in UTF-16", "save it as UTF-8");
+  try {
+    return toml::parse(text);
+  } catch (const toml::parse_error& error) {
+    throw Error(fmt::format("{}:{}: {}", file, error.source().begin.line, error.description()),
+                "a policy is TOML in UTF-8; put regular expressions in 'single quotes'");
+  }
+}
+
+Limits read_limits(const Section& section) {
+  section.allow_only(split("memory processes time output", ' '));
+  return {section.amount("memory"), section.amount("processes"), section.duration("time"), section.amount("output")};
+}
+
+Stage read_stage(const Section& section) {
+  section.allow_only(split("network read write hide", ' '));
+  Stage stage{.network = section.flag("network", true), .hide = section.paths("hide")};
+  if (section.has("read")) stage.read = section.paths("read");
+  if (section.has("write")) stage.write = section.paths("write");
+  return stage;
+}
+
+void add_defaults(const Section& section, std::vector<Rule>& rules) {
+  using enum attempt::Access;
+  section.allow_only(split("call program read write connection request statement", ' '));
+  for (const std::string_view key : section.keys()) {
+    const auto outcome = static_cast<Outcome>(section.choice(key, section.text(key), Words(outcome_names).first(3)));
+    if (outcome == Outcome::allow) continue;
+    Rule& rule = rules.emplace_back(Rule{.id = std::string(default_rule),
+                                         .line = section.line(),
+                                         .on = On::file,
+                                         .outcome = outcome,
+                                         .reason = "no rule allows it",
+                                         .timeout = 300 * one_second});
+    if (key != "read" && key != "write") {
+      rule.on = static_cast<On>(std::ranges::find(on_names, key) - on_names.begin());
+      continue;
+    }
+    rule.conditions.access = key == "read" ? std::vector{read} : std::vector{write, create, remove, attributes};
+    rule.exceptions = {{.path = {"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty",
+                                 "/dev/ptmx", "/dev/pts"},
+                        .are_granting = true}};
+  }
+}
+
+void add_rule(const Section& section, Policy& policy) {
+  Rule rule = read_rule(section);
+  if (const auto same = std::ranges::find(policy.rules, rule.id, &Rule::id); same != policy.rules.end()) {
+    section.fail("id", fmt::format("the rule at line {} has the id '{}' too", same->line, rule.id), "rename one");
+  }
+  if (rule.outcome == Outcome::confine && !policy.stages.contains(rule.stage)) {
+    section.fail("stage", fmt::format("there is no stage '{}'", rule.stage), fmt::format("add [stage.{}]", rule.stage));
+  }
+  policy.examples += try_examples(rule, section);
+  policy.rules.push_back(std::move(rule));
+}
+
+}  // namespace
+
+Policy parse_policy(std::string_view text, const Places& places) {
+  const toml::table table = parse_toml(text, places.file);
+  const Section top(table, places);
+  top.allow_only(split("rule defaults limits stage transaction", ' '));
+  if (table.empty()) throw Error(places.file + " holds no rule", "`backtrail policy example` prints one to start from");
+  Policy policy{.workspace = places.workspace};
+  if (const std::optional<Section> limits = top.section("limits")) policy.limits = read_limits(*limits);
+  if (const std::optional<Section> stages = top.section("stage")) {
+    for (const std::string_view name : stages->keys()) policy.stages.emplace(name, read_stage(*stages->section(name)));
+  }
+  if (const std::optional<Section> transaction = top.section("transaction")) {
+    transaction->allow_only(split("atomic validator", ' '));
+    policy.transaction = {transaction->flag("atomic", false), transaction->text("validator")};
+  }
+  for (const Section& section : top.sections("rule")) add_rule(section, policy);
+  if (const std::optional<Section> defaults = top.section("defaults")) add_defaults(*defaults, policy.rules);
+  return policy;
+}
+
+Policy policy_of(const RunSetting& setting) {
+  return parse_policy(setting.policy, {"the policy", setting.workspace, recorder::variable(setting, "HOME")});
+}
+
+}  // namespace backtrail::policy

@@ -1,0 +1,12 @@
+// Reading one [[rule]].
+#pragma once
+
+#include "recorder/policy/file/section.h"
+
+namespace backtrail::policy {
+
+Rule read_rule(const Section& section);
+/// Throws unless the rule matches the examples under `matches`, and none under `spares`. Returns how many there are.
+size_t try_examples(const Rule& rule, const Section& section);
+
+}  // namespace backtrail::policy
