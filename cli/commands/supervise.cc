@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "cli/gates/analyst.h"
 #include "replay/script/guide.h"
 
 namespace backtrail {
@@ -10,7 +11,8 @@ Command supervise_command() {
           .parameters = {positional("RUN", "The run's id, for whoever reads the process list")},
           .handler =
               [](const Arguments&) {
-                return recorder::serve_session(replay::replay_support(), {}) ? exit_yes : exit_error;
+                return recorder::serve_session(replay::replay_support(), {.analyst = make_analyst}) ? exit_yes
+                                                                                                    : exit_error;
               },
           .hidden = true};
 }

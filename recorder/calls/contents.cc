@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 
 #include "recorder/calls/handlers.h"
+#include "recorder/gates/calls.h"
 
 namespace backtrail::recorder {
 
@@ -58,6 +59,7 @@ Reply on_shmat(Books& books, const Call& call) {
 }
 
 Reply on_sqlite_report(Books& books, const Call& call) {
+  if (books.customs) return gates::answer_sqlite(books, call);
   return Reply::answer(books.sqlite.receive(call.thread, call.arguments[1]));
 }
 

@@ -6,6 +6,7 @@
 
 #include "recorder/calls/addresses.h"
 #include "recorder/calls/handlers.h"
+#include "recorder/gates/calls.h"
 #include "recorder/tracer/gaps.h"
 
 namespace backtrail::recorder {
@@ -41,16 +42,17 @@ void finish_connect(Books& books, const Call& call, Socket& socket, const GivenA
       gateway.log_attempt(call.author(), address.destination_for(socket), socket, error, outside);
   const bool is_worth_hearing = !socket.is_datagram() || (outside && socket.protocol == Protocol::udp);
   if (error == 0 && is_worth_hearing && call.number == SYS_connect && call.thread.attached) {
-    gateway.taps().add(call.process(), call.fd(), socket, gateway.converse(call.author(), connected));
+    gateway.tap(call, socket, connected);
   }
 }
 
-/// TCP Fast Open. Outside the container it is refused as a kernel without it would, and clients then connect.
+/// TCP Fast Open. Outside the container, or past a policy, it is refused as a kernel without it would, and clients then
+/// connect.
 Reply send_and_connect(Books& books, const Call& call, const std::shared_ptr<Socket>& socket,
                        const GivenAddress& address) {
   if ((call.flags() & MSG_FASTOPEN) == 0) return Reply::proceed(blocking_of(call));  // The address is ignored.
   const Route route = route_of(books, *socket, address);
-  if (!is_the_kernels(route)) return Reply::answer(-EOPNOTSUPP);
+  if (!is_the_kernels(route) || books.customs) return Reply::answer(-EOPNOTSUPP);
   return Reply::watch([&books, call, socket, address,
                        route](CallResult result) { finish_connect(books, call, *socket, address, route, result); },
                       blocking_of(call));
@@ -65,6 +67,9 @@ Reply send_to(Books& books, const Call& call, const std::vector<GivenAddress>& a
   const Blocking blocking = socket->protocol == Protocol::udp ? Blocking::never : blocking_of(call);
   std::vector<std::pair<GivenAddress, Route>> strangers;
   for (const GivenAddress& address : addresses) {
+    if (books.customs && route_of(books, *socket, address) == Route::direct) {
+      if (std::optional<Reply> refusal = gates::stop_datagrams(books, call, address, *socket)) return *refusal;
+    }
     const bool is_known = socket->addressees.contains(address.peer.address);
     if (const Route route = is_known ? Route::relayed : route_of(books, *socket, address); is_the_kernels(route)) {
       strangers.emplace_back(address, route);
@@ -152,6 +157,10 @@ Reply on_connect(Books& books, const Call& call) {
   if (!address) return Reply::proceed();
   books.flows.checkpoint_if_useful(call.process());
   const Route route = route_of(books, *socket, *address);
+  // Connecting a UDP socket sends nothing, and getaddrinfo does that to every address that it finds.
+  if (books.customs && route != Route::inside && socket->protocol != Protocol::udp) {
+    if (std::optional<Reply> refusal = gates::stop_dialling(books, call, *socket, *address)) return *refusal;
+  }
   if (!is_the_kernels(route)) return connect_outside(books, call, socket, *address, route);
   const bool doomed = address->place && !address->place->state;  // As when libc looks for nscd.
   return PortChoice(books, call, *socket)

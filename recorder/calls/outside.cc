@@ -47,8 +47,7 @@ int connect_to_setup(Books& books, const Call& call, Socket& socket, const Given
   const bool joined = (error == 0 || error == EINPROGRESS) && books.sockets.connected(socket, address.peer);
   const event::Connected connected = books.gateway.log_attempt(call.author(), address.destination_for(socket), socket,
                                                                joined ? 0 : ECONNREFUSED, false);
-  if (joined)
-    books.gateway.taps().add(call.process(), call.fd(), socket, books.gateway.converse(call.author(), connected));
+  if (joined) books.gateway.tap(call, socket, connected);
   return error;
 }
 

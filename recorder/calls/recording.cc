@@ -4,6 +4,7 @@
 
 #include "recorder/calls/handlers.h"
 #include "recorder/calls/table.h"
+#include "recorder/gates/calls.h"
 #include "recorder/tracer/gaps.h"
 
 namespace backtrail::recorder {
@@ -31,7 +32,8 @@ Reply Recording::on_call(Thread& thread, const seccomp_data& call) {
   const Arguments arguments = arguments_of(call);
   const Trap* trap = find_trap(call.nr, arguments);
   if (trap == nullptr || (thread.process.is_resident && is_input(*trap))) return Reply::proceed();
-  Reply reply = trap->handler(books_, {thread, call.nr, arguments, trap->signature, call.instruction_pointer});
+  const Call made{thread, call.nr, arguments, trap->signature, call.instruction_pointer};
+  Reply reply = books_.customs ? gates::guard_flows(books_, made, *trap) : trap->handler(books_, made);
   reply.is_step = is_step(*trap);
   return reply;
 }
@@ -65,9 +67,12 @@ void Recording::on_start(Thread& thread, Thread* creator) {
 void Recording::on_exec(Thread& thread) {
   enter_program(books_, thread);
   if (thread.process.is_tapped) books_.gateway.taps().rescan(thread.process);
+  if (books_.customs) gates::review_program(books_, thread.process);
 }
 
-void Recording::on_entry(const Call& call) { books_.gateway.taps().on_entry(call); }
+void Recording::on_entry(const Call& call) {
+  if (const std::optional<int> fd = books_.gateway.taps().on_entry(call)) gates::cut_socket(call, *fd);
+}
 
 void Recording::on_result(const Call& call, int64_t result) {
   if (call.process().is_stepped) on_stepped_result(books_, call, result);

@@ -41,6 +41,7 @@ struct Books {
         gateway(log, container, setting, channels, flows) {}
 
   RunWriter& log;
+  std::shared_ptr<gates::Customs> customs;  ///< Null without a policy. It outlives the gateway's connections.
   Resolver resolver;
   FileLedger files;
   Sockets sockets;

@@ -119,6 +119,36 @@ const Process* FlowTracker::holder_of(const Endpoint& endpoint, const Process& e
   return nullptr;
 }
 
+void FlowTracker::verify_all() {
+  for (auto& [id, held] : processes_) verify(held, Motion::running);
+}
+
+void FlowTracker::add_reaches(Process& process, const Hold& hold, OpenMode ways, std::vector<Reach>& reaches) {
+  if (hold.file != 0) {
+    if (ways.reads) reaches.push_back({&process, process.author, {hold.file}});
+    if (ways.writes) reaches.push_back({&process, hold.author, {hold.file}, true});
+    return;
+  }
+  const auto& [source, sink] = *hold.endpoint;
+  const bool is_counted = !hold.is_memory && hold.state.kind != FileKind::socket;
+  if (ways.reads && source) reaches.push_back({&process, process.author, {.channel = source}, false, is_counted});
+  if (ways.writes && sink) reaches.push_back({&process, process.author, {.channel = sink}, true});
+}
+
+std::vector<Reach> FlowTracker::reaches() const {
+  std::vector<Reach> all;
+  for (const auto& [id, held] : processes_) {
+    for (const Hold& hold : held.holds) add_reaches(*held.process, hold, hold.mode, all);
+  }
+  return all;
+}
+
+bool FlowTracker::may_have_read(Process& process) {
+  const Holdings& held = holdings(process);
+  const std::optional<Traffic> traffic = process.ever_threaded ? std::nullopt : process.witness->task.traffic();
+  return !traffic || !held.traffic || held.uncounted || traffic->read != held.traffic->read;
+}
+
 // Whoever still has the file open for reading, as `tail -f` does, will see what is written from now on.
 void FlowTracker::wake_readers(ObjectId file) {
   for (auto& [id, held] : processes_) {

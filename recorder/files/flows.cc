@@ -36,6 +36,7 @@ void FlowTracker::start(Process& process, Process* parent) {
     if (hold.file != 0 && hold.mode.writes) written_.add_writer(hold.file, process.author, true, [] { return Fd(); });
     child.holds.push_back(std::move(hold));
   }
+  if (observer_ != nullptr) observer_->on_copy(*parent, process);
   child.mapped_files = inherited.mapped_files;
   for (const auto& files : {inherited.open_files, inherited.mapped_files}) {
     for (const ObjectId file : files) child.read_files.emplace(file, inherited.read_files.at(file));
@@ -64,6 +65,7 @@ void FlowTracker::exit(Process& process) {
   flush(held);
   release_if(held, [](const Hold&) { return true; });
   processes_.erase(process.author.process);
+  if (observer_ != nullptr) observer_->on_exit(process);
 }
 
 void FlowTracker::reassign(Process& process, ActionIndex action) {
@@ -110,6 +112,7 @@ void FlowTracker::checkpoint_if_useful(Process& process) {
 void FlowTracker::rescan(Process& process) { reconcile(holdings(process), Motion::stopped); }
 
 void FlowTracker::read(Process& process, ObjectId file, event::Direction direction) {
+  if (observer_ != nullptr) observer_->on_moves({{&process, process.author, {file}}});
   const auto [known, is_new] = holdings(process).read_files.try_emplace(file);
   const bool is_repeat = !is_new && known->second > ledger_.last_event(file) && !written_.contains(file);
   if (is_repeat && !process.is_resident) return;  // A resident may be reading it for another call.
@@ -121,6 +124,7 @@ void FlowTracker::inspect(Process& process, pid_t subject, const std::string& pa
   for (const auto& [id, held] : processes_) {
     const std::vector<Thread*>& threads = held.process->threads;
     if (held.process == &process || std::ranges::find(threads, subject, &Thread::inner_id) == threads.end()) continue;
+    if (observer_ != nullptr) observer_->on_copy(*held.process, process);
     Channel view{.name = path};
     const ObjectId channel = channels_.announce(process.author, view);
     const Sequence instant = moment();
@@ -131,6 +135,7 @@ void FlowTracker::inspect(Process& process, pid_t subject, const std::string& pa
 
 void FlowTracker::hold_file(Process& process, int fd, ObjectId file, const Location& place, OpenMode mode) {
   if (mode.writes) {
+    if (observer_ != nullptr) observer_->on_writer(file, place.state->size == 0);
     const bool first = !written_.has_writers(file);
     written_.add_writer(file, process.author, mode.appends, [&] { return place.pin(); });
     if (first) wake_readers(file);
@@ -176,6 +181,7 @@ void FlowTracker::mark_mapped(Process& process, int fd) {
 }
 
 void FlowTracker::send(Process& process, const std::shared_ptr<Channel>& inbox) {
+  if (observer_ != nullptr) observer_->on_moves({{&process, process.author, {.channel = inbox}, true}});
   holdings(process).datagrams.try_emplace(inbox, Span{moment(), 0}).first->second.until = moment();
 }
 
@@ -217,9 +223,10 @@ void FlowTracker::cut_within(const std::string& directory) {
 }
 
 void FlowTracker::settle() {
-  for (auto& [id, held] : processes_) verify(held, Motion::running);
+  verify_all();
   for (auto& [id, held] : processes_) flush(held);
   for (const ObjectId file : written_.all()) written_.capture(file);
+  if (observer_ != nullptr) observer_->on_settled();
 }
 
 void FlowTracker::credit(Holdings& holdings, Motion motion) {
@@ -231,6 +238,7 @@ void FlowTracker::credit(Holdings& holdings, Motion motion) {
   holdings.traffic = traffic;
 
   const Nanoseconds time = now();
+  std::vector<Reach> moves;
   for (Hold& hold : holdings.holds) {
     const Sequence until = std::max(hold.checked, moment());
     const FileState seen = hold.file != 0 && hold.mode.writes ? written_.look(hold.file) : hold.state;
@@ -241,6 +249,8 @@ void FlowTracker::credit(Holdings& holdings, Motion motion) {
         hold.is_lent && hold.mode.writes && written_.is_explained_without(hold.file, hold.author, seen);
     const bool wrote = hold.file != 0 ? hold.mode.writes && !is_others && may_have_written(hold, seen, has_written)
                                       : hold.endpoint->sink && (has_written || silent);
+    // A write that is blocked half-way has moved no counter, and its reader may have the first half.
+    if (observer_ != nullptr) add_reaches(*holdings.process, hold, {read, wrote || hold.file == 0}, moves);
     if (read) hold.read = {hold.read ? hold.read->since : hold.checked, until};
     if (wrote) {
       const Sequence since =
@@ -254,6 +264,7 @@ void FlowTracker::credit(Holdings& holdings, Motion motion) {
     hold.looked = time;
     hold.presumed_busy = false;
   }
+  if (observer_ != nullptr) observer_->on_moves(moves);
 }
 
 bool FlowTracker::may_have_written(const Hold& hold, const FileState& seen, bool process_wrote) {
@@ -270,6 +281,7 @@ void FlowTracker::add(Holdings& holdings, Hold hold) {
   hold.author = holdings.process->author;
   if (hold.file == 0 || !hold.mode.writes) hold.author.action = holdings.action;
   holdings.holds.push_back(std::move(hold));
+  if (observer_ != nullptr) observer_->on_hold(*holdings.process);
 }
 
 void FlowTracker::flush(Hold& hold) {

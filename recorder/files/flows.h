@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "recorder/files/channels.h"
+#include "recorder/files/flow_observer.h"
 #include "recorder/files/sockets.h"
 #include "recorder/files/written_files.h"
 #include "recorder/tracer/process.h"
@@ -23,6 +24,8 @@ class FlowTracker {
  public:
   FlowTracker(RunWriter& log, FileLedger& ledger, Channels& channels, Sockets& sockets)
       : log_(log), ledger_(ledger), channels_(channels), sockets_(sockets), written_(log, ledger) {}
+
+  void set_observer(FlowObserver* observer) { observer_ = observer; }
 
   // The life of a process.
   void start(Process& process, Process* parent);
@@ -78,6 +81,13 @@ class FlowTracker {
   /// Checkpoints those who hold the channel, so that it is free if they have closed it.
   void notice_closes(const std::shared_ptr<Channel>& channel);
 
+  /// What every process held at its last checkpoint.
+  std::vector<Reach> reaches() const;
+  /// Whether the counters leave it open that the process has read since then.
+  bool may_have_read(Process& process);
+  /// Checkpoints every process.
+  void verify_all();
+
  private:
   enum class Motion { stopped, running };
 
@@ -129,6 +139,7 @@ class FlowTracker {
   /// The moment between the last event and the next.
   Sequence moment() const { return log_.next_sequence() - 1; }
 
+  static void add_reaches(Process& process, const Hold& hold, OpenMode ways, std::vector<Reach>& reaches);
   void credit(Holdings& holdings, Motion motion);
   static bool may_have_written(const Hold& hold, const FileState& seen, bool process_wrote);
   void verify(Holdings& holdings, Motion motion);
@@ -148,6 +159,7 @@ class FlowTracker {
   Sockets& sockets_;
   WrittenFiles written_;
   std::map<ProcessId, Holdings> processes_;
+  FlowObserver* observer_ = nullptr;
 };
 
 }  // namespace backtrail::recorder

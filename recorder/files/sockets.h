@@ -19,6 +19,7 @@ struct Socket : Endpoint {
   int family = 0;
   std::map<std::string, std::shared_ptr<Channel>> addressees;  ///< Where its datagrams have been sent.
   std::string posed_peer;  ///< The sockaddr that it dialled, if the gateway has connected it elsewhere.
+  std::string admitted;    ///< The address that a policy has let it dial.
 
   bool is_datagram() const { return protocol == Protocol::udp || protocol == Protocol::unix_datagram; }
 };

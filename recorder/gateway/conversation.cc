@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "recorder/gates/customs.h"
 #include "recorder/gateway/container_engine.h"
 #include "store/fingerprint.h"
 #include "store/key_masks.h"
@@ -121,6 +122,7 @@ void Conversation::log(event::Requested request) {
 }
 
 void Conversation::log(event::Resolved lookup) {
+  if (customs_ != nullptr && connected_.outside) customs_->learn(lookup);
   lookup.connection = connected_.sent;
   log_.append(author_, std::move(lookup));
 }

@@ -21,6 +21,8 @@ class Conversation : public Report {
   void set_author(Author author) { author_ = author; }
   /// Also gives `line` the client's side, as it is kept, until `finish`.
   void dictate_to(Line& line) { line_ = &line; }
+  /// Also tells a policy which names lead where.
+  void inform(gates::Customs* customs) { customs_ = customs; }
   /// See StreamDecoder::protocol.
   std::string_view protocol() const { return stream_ == nullptr ? "" : stream_->protocol(); }
   bool is_with_database() const;
@@ -56,6 +58,7 @@ class Conversation : public Report {
   StreamDecoder* stream_ = nullptr;  ///< `decoder_`, unless it is for datagrams.
   std::unique_ptr<Decoder> decoder_;
   Line* line_ = nullptr;
+  gates::Customs* customs_ = nullptr;
   bool is_in_tls_ = false;
 
   Side speaker_ = Side::client;

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "recorder/files/socket_diagnostics.h"
+#include "recorder/gates/inspection.h"
 #include "recorder/gateway/wire.h"
 
 namespace backtrail::recorder {
@@ -14,18 +15,19 @@ namespace {
 
 /// A lookup takes a socket, so a long action would otherwise leave us holding thousands.
 constexpr size_t sessions_between_drains = 64;
+/// More than this are dropped while a policy makes them wait, as a slow link would drop them.
+constexpr size_t most_waiting = 256;
 
 }  // namespace
 
-int Datagrams::add(const Socket& socket, uint16_t port, const Destination& destination, std::unique_ptr<Line> line,
-                   Opener opener) {
+int Datagrams::add(const Socket& socket, uint16_t port, const Destination& destination, Way way) {
   if (const int error = open_station(destination); error != 0) return error;
   Station& station = stations_.at(destination.address);
   if (station.sessions.contains(port)) read_all(station);  // What the port's last owner sent.
   Session& session = station.sessions[port];
   if (session.conversation) session.conversation->finish();
   if (session.line) replaced_.push_back(std::move(session.line));
-  session = {.inode = socket.inode, .line = std::move(line), .opener = std::move(opener)};
+  session = {std::move(way), socket.inode};
   ++added_since_drain_;
   return 0;
 }
@@ -51,6 +53,7 @@ void Datagrams::watch(Poller& poller) {
     poller.watch(station.socket.get(), POLLIN, [this, &ready = station](short) { read_all(ready); });
     for (auto& [port, session] : station.sessions) {
       if (session.conversation) session.line->watch(poller);
+      if (!session.waiting.empty()) poller.wake_at(now(CLOCK_MONOTONIC) + gates::between_questions);
     }
   }
 }
@@ -69,11 +72,37 @@ bool Datagrams::read(Station& station) {
   if (found == station.sessions.end()) return true;  // Only a raw socket can send without our knowing.
   Session& session = found->second;
   session.client = client;
-  if (!session.conversation) session.conversation = session.opener();
   const std::string_view datagram(buffer.data(), count);
+  if (!session.inspection) {
+    pass_on(session, datagram);
+  } else if (session.waiting.size() < most_waiting) {
+    session.waiting.emplace_back(datagram);
+    release(station, session);
+  }
+  return true;
+}
+
+void Datagrams::release(const Station& station, Session& session) {
+  using Kind = policy::Answer::Kind;
+  for (; !session.waiting.empty(); session.waiting.pop_front()) {
+    const std::string& datagram = session.waiting.front();
+    const Kind answer = session.inspection->ask_about_datagram(datagram);
+    if (answer == Kind::wait) return;
+    if (answer == Kind::allow) {
+      pass_on(session, datagram);
+    } else if (screens::names_asked(datagram).empty()) {
+      routing_.refuse_datagram(*session.client, station.address);
+    } else {
+      const std::string denial = screens::no_such_name(datagram);
+      ::sendto(station.socket.get(), denial.data(), denial.size(), 0, session.client->get(), session.client->size());
+    }
+  }
+}
+
+void Datagrams::pass_on(Session& session, std::string_view datagram) {
+  if (!session.conversation) session.conversation = session.opener();
   session.line->send(datagram);
   session.conversation->feed(Side::client, datagram);
-  return true;
 }
 
 void Datagrams::read_all(Station& station) {
@@ -98,6 +127,7 @@ void Datagrams::advance() {
   replaced_.clear();
   for (auto& [name, station] : stations_) {
     for (auto& [port, session] : station.sessions) {
+      release(station, session);
       if (!session.conversation) continue;
       while (const std::optional<Piece> piece = session.line->receive()) deliver(station, session, *piece);
     }
@@ -126,8 +156,9 @@ void Datagrams::drain() {
   for (auto& [name, station] : stations_) {
     std::erase_if(station.sessions, [&](const auto& entry) {
       const Session& session = entry.second;
-      if (!open.contains(session.inode) && session.conversation) session.conversation->finish();
-      return !open.contains(session.inode);
+      const bool is_over = !open.contains(session.inode) && session.waiting.empty();
+      if (is_over && session.conversation) session.conversation->finish();
+      return is_over;
     });
   }
   close_idle_stations();

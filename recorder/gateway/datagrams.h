@@ -3,6 +3,7 @@
 // Resolvers check where an answer came from, so a socket of ours stands in the container at the server's own address.
 #pragma once
 
+#include <deque>
 #include <map>
 
 #include "recorder/files/sockets.h"
@@ -18,13 +19,18 @@ class Datagrams {
   /// that to every address that it finds.
   using Opener = std::function<std::shared_ptr<Conversation>()>;
 
+  struct Way {
+    std::unique_ptr<Line> line;
+    Opener opener;
+    std::shared_ptr<gates::Inspection> inspection;  ///< Null without a policy.
+  };
+
   Datagrams(Container& container, Routing& routing) : container_(container), routing_(routing) {}
 
   /// Whether a socket of ours stands there.
   bool poses_as(const Destination& destination) const { return stations_.contains(destination.address); }
-  /// Passes what `socket`, which has that port, sends to the destination on to `line`. Returns 0 or an errno.
-  int add(const Socket& socket, uint16_t port, const Destination& destination, std::unique_ptr<Line> line,
-          Opener opener);
+  /// Passes on what `socket`, which has that port, sends to the destination. Returns 0 or an errno.
+  int add(const Socket& socket, uint16_t port, const Destination& destination, Way way);
 
   void watch(Poller& poller);
   void advance();
@@ -32,10 +38,9 @@ class Datagrams {
   void drain();
 
  private:
-  struct Session {
+  struct Session : Way {
     uint64_t inode = 0;
-    std::unique_ptr<Line> line;
-    Opener opener;
+    std::deque<std::string> waiting;  ///< For the policy.
     std::shared_ptr<Conversation> conversation;
     std::optional<InternetAddress> client;
   };
@@ -50,6 +55,8 @@ class Datagrams {
   int open_station(const Destination& destination);
   bool read(Station& station);
   void read_all(Station& station);
+  void release(const Station& station, Session& session);
+  static void pass_on(Session& session, std::string_view datagram);
   static void log_losses(Station& station);
   void deliver(const Station& station, Session& session, const Piece& piece);
   void close_idle_stations();

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "recorder/files/socket_diagnostics.h"
+#include "recorder/gates/inspection.h"
 
 namespace backtrail::recorder {
 namespace {
@@ -41,9 +42,17 @@ Gateway::Gateway(RunWriter& log, Container& container, const RunSetting& setting
   datagrams_.emplace(container, *routing_);
 }
 
+void Gateway::lead_to(std::unique_ptr<World> world) {
+  world_ = std::move(world);
+  world_->on_schema = [this](const event::SchemaFound& schema) {
+    if (customs_ != nullptr) customs_->learn(schema);
+  };
+}
+
 void Gateway::note_action(ActionIndex index, const event::ActionStarted& call) {
   store();  // A replay sends nothing that was stored after an action's start until that action has begun.
   if (call.actor == event::Actor::harness && call.tool == "setup") setups_.insert(index);
+  if (customs_ != nullptr && customs_->flows() != nullptr) customs_->flows()->taint().note_action(index, call);
 }
 
 void Gateway::note_bound(Author author, const Socket& socket, const std::string& name) {
@@ -181,7 +190,8 @@ void Gateway::conclude(Dial& dial, int outcome) {
   if (outcome != 0) return;
   const std::optional<InternetAddress>& internet = dial.destination.internet;
   relays_.push_back({dial.socket, Relay(std::move(*dial.door), std::move(dial.line), converse(dial.author, connected),
-                                        office_, internet ? internet->host() : "localhost")});
+                                        inspect(dial.author, *dial.socket, connected), office_,
+                                        internet ? internet->host() : "localhost")});
 }
 
 int Gateway::open_datagrams(Author author, const std::shared_ptr<Socket>& socket, uint16_t port,
@@ -189,9 +199,11 @@ int Gateway::open_datagrams(Author author, const std::shared_ptr<Socket>& socket
   std::unique_ptr<Line> line = world_->dial(author, destination);
   int error = line->outcome().value_or(0);
   if (error == 0) {
-    error = datagrams_->add(*socket, port, destination, std::move(line), [this, author, destination, way] {
+    const auto opener = [this, author, destination, way] {
       return converse(author, log_attempt(author, destination, way, 0, true));
-    });
+    };
+    const event::Connected connected{.protocol = destination.protocol, .address = destination.address, .outside = true};
+    error = datagrams_->add(*socket, port, destination, {std::move(line), opener, inspect(author, way, connected)});
   }
   if (error != 0) log_attempt(author, destination, way, error, true);
   return error;
@@ -210,8 +222,27 @@ event::Connected Gateway::log_attempt(Author author, const Destination& destinat
 
 std::shared_ptr<Conversation> Gateway::converse(Author author, const event::Connected& connected) {
   auto conversation = std::make_shared<Conversation>(log_, setting_.network, author, connected);
+  conversation->inform(customs_);
   conversations_.push_back(conversation);
   return conversation;
+}
+
+std::shared_ptr<gates::Inspection> Gateway::inspect(Author author, const Endpoint& way,
+                                                    const event::Connected& connected) {
+  if (customs_ == nullptr) return nullptr;
+  gates::Crossing crossing{{author, way, connected.address}, connected.sent};
+  if (connected.outside) crossing.outside = customs_->connection_to(connected.protocol, connected.address);
+  // A stage's lack of a network is no rule, and a stream meets that when it is dialled.
+  const bool matters = connected.outside
+                           ? !customs_->is_exempt(author, *crossing.outside) &&
+                                 (customs_->reads_streams() || customs_->counts_bytes() || connected.protocol == "udp")
+                           : customs_->reads_inside();
+  return matters ? std::make_shared<gates::Inspection>(*customs_, std::move(crossing)) : nullptr;
+}
+
+void Gateway::tap(const Call& call, const Socket& socket, const event::Connected& connected) {
+  taps_.add(call.process(), call.fd(), socket, converse(call.author(), connected),
+            inspect(call.author(), socket, connected));
 }
 
 void Gateway::watch(Poller& poller) {

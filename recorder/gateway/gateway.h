@@ -27,7 +27,9 @@ class Gateway {
   /// It leads nowhere until it is given a world.
   Gateway(RunWriter& log, Container& container, const RunSetting& setting, Channels& channels, FlowTracker& flows);
 
-  void lead_to(std::unique_ptr<World> world) { world_ = std::move(world); }
+  void lead_to(std::unique_ptr<World> world);
+  /// From now on nothing passes but what they clear. They must outlive it.
+  void submit_to(gates::Customs& customs) { customs_ = &customs; }
   TlsOffice& office() { return office_; }
   Taps& taps() { return taps_; }
 
@@ -52,7 +54,8 @@ class Gateway {
   /// Logs a connection that is not relayed, or any failure. Returns the event.
   event::Connected log_attempt(Author author, const Destination& destination, const Endpoint& way, int error,
                                bool outside);
-  std::shared_ptr<Conversation> converse(Author author, const event::Connected& connected);
+  /// Listens to a connection that is not relayed, which the call has just made.
+  void tap(const Call& call, const Socket& socket, const event::Connected& connected);
 
   void watch(Poller& poller);
   void advance();
@@ -76,6 +79,9 @@ class Gateway {
     Relay relay;
   };
 
+  std::shared_ptr<Conversation> converse(Author author, const event::Connected& connected);
+  /// Null if no rule could be about what passes.
+  std::shared_ptr<gates::Inspection> inspect(Author author, const Endpoint& way, const event::Connected& connected);
   /// Logs the outcome, and starts the relay if there is to be one.
   void conclude(Dial& dial, int outcome);
   void conclude_held(Dial& dial, int outcome);
@@ -95,6 +101,7 @@ class Gateway {
   TlsOffice office_;
   std::optional<Routing> routing_;
   std::unique_ptr<World> world_;
+  gates::Customs* customs_ = nullptr;
 
   std::set<ActionIndex> setups_;
   std::set<std::pair<Protocol, std::string>> bound_;

@@ -94,7 +94,9 @@ class LiveStream : public Line, public LoginContext {
 
   void log(event::SchemaFound schema) override {
     schema.server = destination_.address;
-    if (board_.known_schemas.insert(schema_).second) board_.log.append(author_, std::move(schema));
+    if (!board_.known_schemas.insert(schema_).second) return;
+    board_.world.on_schema(schema);
+    board_.log.append(author_, std::move(schema));
   }
 
   void log(event::Gap gap) override {

@@ -47,7 +47,7 @@ class DatagramLine : public Line {
 
 class LiveWorld : public World {
  public:
-  explicit LiveWorld(Switchboard board) : board_(std::move(board)) {}
+  LiveWorld(RunWriter& log, const RunSetting& setting, TlsOffice& office) : board_{log, setting, office, *this} {}
 
   bool claims(const Destination& destination) const override {
     const std::optional<Location>& place = destination.place;
@@ -75,7 +75,7 @@ class LiveWorld : public World {
 }  // namespace
 
 std::unique_ptr<World> make_live_world(RunWriter& log, const RunSetting& setting, TlsOffice& office) {
-  return std::make_unique<LiveWorld>(Switchboard{log, setting, office});
+  return std::make_unique<LiveWorld>(log, setting, office);
 }
 
 }  // namespace backtrail::recorder

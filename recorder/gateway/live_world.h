@@ -14,6 +14,7 @@ struct Switchboard {
   RunWriter& log;
   const RunSetting& setting;
   TlsOffice& office;
+  const World& world;
   std::set<std::tuple<event::Engine, std::string, std::string>> known_schemas;  ///< With the server and database.
   std::set<std::pair<std::string, std::string>> unopened;  ///< Addresses and names whose TLS proved best left alone.
 };

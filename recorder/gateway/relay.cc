@@ -1,6 +1,7 @@
 #include "recorder/gateway/relay.h"
 
 #include "base/error.h"
+#include "recorder/gates/inspection.h"
 
 namespace backtrail::recorder {
 namespace {
@@ -8,13 +9,19 @@ namespace {
 /// A TLS client sends its hello at one go. One of another protocol may send the same first bytes, and wait.
 constexpr Nanoseconds longest_hello = one_second;
 
+// A refusal must follow the answers to all that went before it. So the server is told that nothing more will come, and
+// the refusal is given when it hangs up. Some servers drop their work at that news, so it waits for a first answer.
+constexpr Nanoseconds longest_wait_for_answer = one_second;
+constexpr Nanoseconds longest_wait_for_close = 5 * one_second;
+
 }  // namespace
 
-Relay::Relay(Door door, std::unique_ptr<Line> line, std::shared_ptr<Conversation> conversation, TlsOffice& office,
-             std::string host)
+Relay::Relay(Door door, std::unique_ptr<Line> line, std::shared_ptr<Conversation> conversation,
+             std::shared_ptr<gates::Inspection> inspection, TlsOffice& office, std::string host)
     : door_(std::move(door)),
       line_(std::move(line)),
       conversation_(std::move(conversation)),
+      inspection_(std::move(inspection)),
       office_(office),
       host_(std::move(host)) {
   if (line_->takes_kept_bytes()) conversation_->dictate_to(*line_);
@@ -22,7 +29,16 @@ Relay::Relay(Door door, std::unique_ptr<Line> line, std::shared_ptr<Conversation
   admit();
 }
 
+bool Relay::is_held() const { return inspection_ && inspection_->is_waiting(); }
+
+bool Relay::is_refused() const { return inspection_ && inspection_->refusal(); }
+
+bool Relay::is_sending() const {
+  return (line_->backlog() > 0 && !line_->takes_kept_bytes()) || (inspection_ && inspection_->is_delayed());
+}
+
 bool Relay::is_over() const {
+  if (is_held() && !is_broken_) return false;
   const bool client_gone = client_.is_deaf() || client_.input() == Wire::Input::broken;
   if (client_ended_ && client_gone) return !is_sending();
   if (is_talking_to_nobody_) return true;
@@ -32,6 +48,8 @@ bool Relay::is_over() const {
 void Relay::watch(Poller& poller) {
   line_->watch(poller);
   if (held_until_) poller.wake_at(*held_until_);
+  if (patient_until_ && !server_ended_) poller.wake_at(*patient_until_);
+  if (is_held()) poller.wake_at(now(CLOCK_MONOTONIC) + gates::between_questions);
   if (door_) return poller.watch(door_->listener(), POLLIN, [this](short) { admit(); });
   const short events = client_.events(wants_input());
   if (events == 0) return;
@@ -51,6 +69,7 @@ void Relay::admit() {
 void Relay::advance() {
   if (door_) return;
   if (held_until_ && now(CLOCK_MONOTONIC) >= *held_until_ && !read_client() && held_until_) settle({});
+  if (is_held() || is_refused()) release();
   // A replay's line has its answers at once, so each of these two can make work for the other.
   for (bool moved = true; moved;) {
     moved = false;
@@ -58,7 +77,11 @@ void Relay::advance() {
       deliver(*piece);
       if (is_over()) return;
     }
-    if (phase_ != Phase::asking || server_ended_) continue;
+    if (is_refused() && !is_line_closed_ && !awaits_answer_) {
+      release();
+      moved = true;
+    }
+    if (phase_ != Phase::asking || server_ended_ || is_held() || is_refused()) continue;
     if (const std::optional<TlsTerms> terms = line_->open_tls(opening_)) {
       settle(*terms);
       moved = true;
@@ -92,6 +115,7 @@ void Relay::hear_opening(std::string_view bytes) {
     opening_.clear = passed;
     return settle({});
   }
+  if (inspection_ && opening_.state == TlsOpening::State::complete) inspection_->expect_more();
   pass_on(std::string_view(first_bytes_).substr(passed, opening_.clear - passed));
   if (opening_.state == TlsOpening::State::complete) phase_ = Phase::asking;
   const bool holds_back = phase_ == Phase::opening && opening_.clear < first_bytes_.size();
@@ -131,29 +155,65 @@ void Relay::hear_settled(std::string_view bytes) {
 }
 
 void Relay::pass_on(std::string_view plain) {
+  if (!inspection_) return forward(plain);
+  inspection_->hear_client(plain);
+  release();
+}
+
+void Relay::release() {
+  const std::string cleared = inspection_->release(conversation_->author());
+  released_ += cleared.size();
+  forward(cleared);
+  if (!is_refused()) return client_ended_ && !is_held() ? close_line() : void();
+  const Nanoseconds time = now(CLOCK_MONOTONIC);
+  if (!patient_until_) patient_until_ = time + longest_wait_for_answer;
+  if (!is_line_closed_ && (!awaits_answer_ || time >= *patient_until_)) {
+    close_line();
+    patient_until_ = time + longest_wait_for_close;
+  }
+  if (!server_ended_ && time >= *patient_until_) deliver({PieceKind::server_closed});
+}
+
+void Relay::forward(std::string_view plain) {
   if (plain.empty()) return;
+  awaits_answer_ = true;
   if (!line_->takes_kept_bytes()) line_->send(plain);  // First, so that the server works while we decode.
   conversation_->feed(Side::client, plain);
 }
 
 void Relay::end_input() {
-  if (std::exchange(client_ended_, true)) return;
+  client_ended_ = true;
+  if (!is_held()) close_line();
+}
+
+void Relay::close_line() {
+  if (std::exchange(is_line_closed_, true)) return;
   conversation_->mark(PieceKind::client_closed);
   line_->close();
 }
 
+void Relay::tell_client(std::string_view plain) {
+  if (tls_) tls_->send(plain);
+  tls_ ? client_.send(tls_->take_outgoing()) : client_.send(plain);
+}
+
 // Nothing that the client does next can be logged before the decoder has had its turn.
 void Relay::deliver(const Piece& piece) {
+  if (server_ended_ && is_refused()) return;
   if (piece.kind == PieceKind::server) {
-    if (tls_) tls_->send(piece.bytes);
-    tls_ ? client_.send(tls_->take_outgoing()) : client_.send(piece.bytes);
+    tell_client(piece.bytes);
+    awaits_answer_ = false;
+    if (inspection_) inspection_->hear_server(piece.bytes);
+    if (is_refused() && is_line_closed_) patient_until_ = now(CLOCK_MONOTONIC) + longest_wait_for_close;
     return conversation_->feed(Side::server, piece.bytes);
   }
   conversation_->mark(piece.kind, piece.bytes);
   server_ended_ = true;
-  if (piece.kind == PieceKind::reset || phase_ == Phase::asking) is_broken_ = true;
-  if (piece.kind == PieceKind::reset) return client_.reset();
-  if (tls_ && piece.bytes.empty()) {
+  const bool is_reset = piece.kind == PieceKind::reset && !is_refused();
+  if (is_reset || phase_ == Phase::asking) is_broken_ = true;
+  if (is_reset) return client_.reset();
+  if (is_refused()) tell_client(*inspection_->refusal());
+  if (tls_ && (piece.bytes.empty() || is_refused())) {
     tls_->close();
     client_.send(tls_->take_outgoing());
   }

@@ -7,6 +7,7 @@
 #include <climits>
 
 #include "base/files.h"
+#include "recorder/gates/inspection.h"
 #include "recorder/gateway/wire.h"
 #include "store/file_state.h"
 
@@ -92,8 +93,25 @@ bool read_message(const Task& task, const Message& message, const ByteSink& sink
 
 }  // namespace
 
-void Taps::add(Process& process, int fd, const Socket& socket, std::shared_ptr<Conversation> conversation) {
-  taps_.push_back(std::make_shared<Tap>(Tap{socket.inode, socket.is_datagram(), std::move(conversation)}));
+std::vector<std::string> messages_to_send(const Call& call) {
+  constexpr size_t most_messages = 1024;
+  constexpr size_t most_bytes = size_t{64} << 20;  // More than any socket takes at once without blocking.
+  const Shape shape = std::ranges::find(transfers, call.number, &Transfer::number)->shape;
+  std::vector<std::string> texts;
+  size_t room = most_bytes;
+  for (Message& message : messages_of(call, shape, std::min<size_t>(call.arguments[2], most_messages))) {
+    message.size = room;
+    std::string& text = texts.emplace_back();
+    read_message(call.thread.task, message, [&](std::string_view bytes) { text += bytes; });
+    room -= text.size();
+  }
+  return texts;
+}
+
+void Taps::add(Process& process, int fd, const Socket& socket, std::shared_ptr<Conversation> conversation,
+               std::shared_ptr<gates::Inspection> inspection) {
+  taps_.push_back(
+      std::make_shared<Tap>(Tap{socket.inode, socket.is_datagram(), std::move(conversation), std::move(inspection)}));
   tables_[process.author.process][fd] = taps_.back();
   update(process);
 }
@@ -127,11 +145,38 @@ std::shared_ptr<Taps::Tap> Taps::tap_of(const Process& process, int fd) const {
   return found == table.end() || !found->second->conversation ? nullptr : found->second;
 }
 
-void Taps::on_entry(const Call& call) {
+std::optional<int> Taps::on_entry(const Call& call) {
   for (const auto& [fd, tap] : tables_.at(call.author().process)) tap->senders.erase(call.thread.task.id());
   const auto* transfer = std::ranges::find(transfers, call.number, &Transfer::number);
-  if (transfer == transfers.end() || transfer->sender != Side::client) return;
-  if (const auto tap = tap_of(call.process(), call.integer(transfer->fd))) tap->senders.insert(call.thread.task.id());
+  if (transfer == transfers.end() || transfer->sender != Side::client) return std::nullopt;
+  const int fd = call.integer(transfer->fd);
+  const std::shared_ptr<Tap> tap = tap_of(call.process(), fd);
+  if (!tap) return std::nullopt;
+  tap->senders.insert(call.thread.task.id());
+  return !tap->inspection || may_send(*tap, call, transfer->shape != Shape::elsewhere) ? std::nullopt
+                                                                                       : std::optional(fd);
+}
+
+// A call cannot be held here, so what would have to wait is refused.
+bool Taps::may_send(Tap& tap, const Call& call, bool is_seen) {
+  gates::Inspection& inspection = *tap.inspection;
+  std::string bytes;
+  for (const std::string& message : is_seen ? messages_to_send(call) : std::vector<std::string>()) {
+    if (tap.is_datagram && inspection.ask_about_datagram(message) != policy::Answer::Kind::allow) return false;
+    bytes += message;
+  }
+  if (tap.is_datagram) return is_seen;
+  // A call that sent only a part comes again with the rest.
+  if (bytes.starts_with(tap.cleared)) {
+    inspection.hear_client(std::string_view(bytes).substr(tap.cleared.size()));
+    tap.cleared = std::move(bytes);
+  } else if (!tap.cleared.starts_with(bytes)) {
+    is_seen = false;
+    tap.cleared.clear();
+  }
+  if (!is_seen) inspection.lose_sight();
+  inspection.release(call.author());
+  return !inspection.refusal() && !inspection.is_waiting();
 }
 
 void Taps::on_result(const Call& call, int64_t result) {
@@ -158,6 +203,7 @@ void Taps::on_result(const Call& call, int64_t result) {
       tap->conversation->log(event::Gap{"undecoded", "bytes moved without passing through the client's memory"});
     }
     const std::string_view protocol = tap->conversation->protocol();
+    if (tap->inspection && tap->inspection->is_needed()) continue;
     if (!is_seen || (!tap->conversation->is_outside() && (protocol == "unknown" || protocol == "tls"))) take_off(*tap);
   }
   follow_descriptors(call, result);
@@ -165,6 +211,8 @@ void Taps::on_result(const Call& call, int64_t result) {
 }
 
 void Taps::feed(Tap& tap, Side side, std::string_view bytes) {
+  if (tap.inspection && side == Side::server) tap.inspection->hear_server(bytes);
+  if (side == Side::client) tap.cleared.erase(0, bytes.size());
   const bool is_early = side == Side::server && !tap.is_datagram && !tap.senders.empty();
   if (is_early && tap.early_answer.size() < longest_early_answer) {
     tap.early_answer += bytes;

@@ -14,15 +14,20 @@
 
 namespace backtrail::recorder {
 
+/// The bytes that a call such as `sendto` or `sendmmsg` is about to send, message by message.
+std::vector<std::string> messages_to_send(const Call& call);
+
 class Taps {
  public:
-  /// The process has just connected `fd`.
-  void add(Process& process, int fd, const Socket& socket, std::shared_ptr<Conversation> conversation);
+  /// The process has just connected `fd`. `inspection` may be null.
+  void add(Process& process, int fd, const Socket& socket, std::shared_ptr<Conversation> conversation,
+           std::shared_ptr<gates::Inspection> inspection);
   /// Finds the tapped sockets of a process that has been forked, has executed, or was sent descriptors.
   void rescan(Process& process);
   void on_exit(Process& process);
 
-  void on_entry(const Call& call);
+  /// Returns the call's descriptor if a policy will not have it send what it is about to.
+  std::optional<int> on_entry(const Call& call);
   void on_result(const Call& call, int64_t result);
 
   /// Ends the taps that nobody holds any more.
@@ -33,6 +38,8 @@ class Taps {
     uint64_t inode = 0;
     bool is_datagram = false;
     std::shared_ptr<Conversation> conversation;  ///< Null once the tap is off.
+    std::shared_ptr<gates::Inspection> inspection;
+    std::string cleared;  ///< What the inspection has seen, and no call has sent yet.
     /// One thread's receive can be reported before another's send that it answers, and then waits here.
     std::set<pid_t> senders;
     std::string early_answer;
@@ -43,6 +50,7 @@ class Taps {
 
   std::shared_ptr<Tap> tap_of(const Process& process, int fd) const;
   void follow_descriptors(const Call& call, int64_t result);
+  static bool may_send(Tap& tap, const Call& call, bool is_seen);
   static void release_answer(Tap& tap);
   static void feed(Tap& tap, Side side, std::string_view bytes);
   static void take_off(Tap& tap);

@@ -1,6 +1,7 @@
 // What lies beyond the gateway: the real network or, in a replay, the record of it.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,6 +13,11 @@
 #include "store/exchange.h"
 
 namespace backtrail::recorder {
+
+namespace gates {
+class Customs;
+class Inspection;
+}  // namespace gates
 
 struct Destination {
   std::string protocol;  ///< As in event::Connected, and so is `address`.
@@ -63,6 +69,9 @@ class World {
   virtual std::unique_ptr<Line> dial(Author author, const Destination& destination) = 0;
   /// An action is about to return.
   virtual void note_return() {}
+
+  /// Is shown each database's schema, before any of its statements.
+  std::function<void(const event::SchemaFound&)> on_schema = [](const event::SchemaFound&) {};
 };
 
 }  // namespace backtrail::recorder

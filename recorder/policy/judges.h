@@ -13,6 +13,10 @@ namespace backtrail {
 class RunWriter;
 }
 
+namespace backtrail::recorder::gates {
+class Analyst;
+}
+
 namespace backtrail::policy {
 
 struct Opinion {
@@ -42,6 +46,8 @@ struct JudgedRun {
 /// keeps the run from starting. A replay takes the judges' answers from the log.
 struct Judges {
   std::function<std::unique_ptr<MonitorJudge>(const JudgedRun&)> monitors;
+  /// For any run with a policy, a replay too.
+  std::function<std::unique_ptr<recorder::gates::Analyst>()> analyst;
 };
 
 }  // namespace backtrail::policy

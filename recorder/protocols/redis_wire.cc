@@ -15,15 +15,6 @@ constexpr size_t deepest_reply = 1024;
 constexpr std::string_view line_end = "\r\n";
 constexpr std::string_view spaces = " \t\r\n\v\f";
 
-/// The number in a line such as "$5\r\n".
-std::optional<int64_t> number_in(std::string_view line) {
-  if (!line.ends_with(line_end) || line.size() <= 1 + line_end.size()) return std::nullopt;
-  const char* end = line.data() + line.size() - line_end.size();
-  int64_t number = 0;
-  const auto [stop, error] = std::from_chars(&line[1], end, number);
-  return error == std::errc() && stop == end ? std::optional(number) : std::nullopt;
-}
-
 /// Takes what follows a backslash between double quotes.
 char take_escape(std::string_view& rest) {
   const char letter = rest.front();
@@ -71,6 +62,20 @@ bool is_any(std::string_view word, std::initializer_list<std::string_view> names
 }
 
 }  // namespace
+
+std::optional<int64_t> number_in(std::string_view line) {
+  if (!line.ends_with(line_end) || line.size() <= 1 + line_end.size()) return std::nullopt;
+  const char* end = line.data() + line.size() - line_end.size();
+  int64_t number = 0;
+  const auto [stop, error] = std::from_chars(&line[1], end, number);
+  return error == std::errc() && stop == end ? std::optional(number) : std::nullopt;
+}
+
+std::vector<std::string> inline_words(std::string_view line) {
+  std::vector<std::string> words;
+  for (InlineWord& word : split_inline(line)) words.push_back(std::move(word.meant));
+  return words;
+}
 
 bool is_named(std::string_view word, std::string_view name) {
   return std::ranges::equal(word, name, [](unsigned char byte, char capital) { return std::toupper(byte) == capital; });

@@ -10,6 +10,10 @@
 
 namespace backtrail::recorder::redis {
 
+/// The number in a line such as "$5\r\n".
+std::optional<int64_t> number_in(std::string_view line);
+/// What the words of a command that is sent as one line stand for.
+std::vector<std::string> inline_words(std::string_view line);
 /// Compares a word with a name in capitals, whatever the word's own case.
 bool is_named(std::string_view word, std::string_view name);
 /// Whether a command of this name can have a password among its words.

@@ -10,6 +10,7 @@
 #include "recorder/agent/watcher.h"
 #include "recorder/calls/table.h"
 #include "recorder/container/masks.h"
+#include "recorder/gates/calls.h"
 #include "recorder/gateway/live_world.h"
 #include "recorder/gateway/trust.h"
 #include "recorder/image/image.h"
@@ -127,6 +128,7 @@ bool record(const Fields& fields, event::RunStarted start, const ReplaySupport& 
   for (const std::string& action : fields.all("planned")) planned.push_back(std::stoul(action));
   Actions actions(books);
   Warden warden(policy, {plan.store, start, books, actions}, judges);
+  if (policy) gates::open_customs(books, start.setting, judges.analyst());
   std::unique_ptr<Guide> guide;
   if (guided) guide = replay.make_guide({plan.store, start, planned, is_live, books, recording, *container});
   if (has_agent) guide = make_agent_watcher(start, books, actions, recording, fields.all("launcher"));

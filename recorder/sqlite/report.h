@@ -19,11 +19,16 @@ constexpr size_t payload = size_t{8} << 20;  ///< Of one report, and of all the 
 constexpr int databases = 62;                ///< Of one handle, so that an answer has a bit for each.
 }  // namespace limit
 
+/// In the answer to `begin`: the run has a policy that wants to be asked.
+constexpr int64_t must_ask_leave = int64_t{1} << limit::databases;
+
 enum class Topic : uint32_t {
   // The payloads of these are items. The answer has bit N set if the schema of the handle's Nth file is wanted.
   begin,   ///< A statement is about to run: the handle's files, the text and the parameters.
   rows,    ///< Its columns, or its next rows.
   finish,  ///< Its last rows, and its error.
+
+  leave,  ///< May the statement that has begun run? The answer is 1 if so.
 
   // The payloads of these are plain bytes.
   schema_entry,  ///< The start of a record of sqlite_master.

@@ -158,8 +158,9 @@ void Sessions::take_schema(Thread& thread, Session& session, const Report& repor
   const auto [known, is_new] = schemas_.try_emplace(sha256(path));
   const bool has_changed = std::exchange(known->second, schema) != schema;
   if (!is_new && (!has_changed || session.is_catching_up)) return;
-  const Sequence found =
-      log_.append(session.author, event::SchemaFound{event::Engine::sqlite, path, "main", std::move(*definitions)});
+  event::SchemaFound news{event::Engine::sqlite, path, "main", std::move(*definitions)};
+  on_schema(news);
+  const Sequence found = log_.append(session.author, std::move(news));
   const auto waiting = session.running.find(session.newest);
   if (waiting != session.running.end() && !session.is_catching_up) waiting->second.builder.query.since = found;
 }
@@ -200,6 +201,13 @@ void Sessions::settle(ActionIndex action) {
       if (session.author.action == action && statement.is_reading()) log_unfinished(session, statement);
     }
   }
+}
+
+const event::Query* Sessions::find_running(const Process& process, const Report& report) const {
+  const auto session = sessions_.find({process.author.process, report.handle, 0});
+  if (session == sessions_.end()) return nullptr;
+  const auto statement = session->second.running.find(report.statement);
+  return statement == session->second.running.end() ? nullptr : &statement->second.builder.query;
 }
 
 void Sessions::locate_files(const Thread& thread, Session& session, QueryBuilder::Files files) const {

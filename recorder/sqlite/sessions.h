@@ -1,6 +1,7 @@
 // Turns the probe's reports into events. A session is one process's use of one open handle.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -23,6 +24,11 @@ class Sessions {
   void end_program(const Process& process);
   /// The action is ending. Logs what its open statements have returned so far. They are logged again when they end.
   void settle(ActionIndex action);
+  /// The statement that the report is about. Null unless it has begun.
+  const event::Query* find_running(const Process& process, const Report& report) const;
+
+  /// Is shown each schema that is logged.
+  std::function<void(const event::SchemaFound&)> on_schema = [](const event::SchemaFound&) {};
 
  private:
   struct Statement {

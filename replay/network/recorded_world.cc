@@ -118,7 +118,10 @@ class RecordedWorld : public recorder::World {
       const int outcome = dealings == nullptr ? 0 : dealings->attempts.front().error;
       return std::make_unique<RecordedDatagrams>(std::move(stage), outcome, origin, questions_for(destination));
     }
-    for (event::SchemaFound& schema : std::exchange(traffic_.schemas, {})) log_.append({}, std::move(schema));
+    for (event::SchemaFound& schema : std::exchange(traffic_.schemas, {})) {
+      on_schema(schema);
+      log_.append({}, std::move(schema));
+    }
     if (dealings == nullptr) stage.refuse("connected");
     return play_stream(std::move(stage), dealings == nullptr ? nobody_ : *dealings);
   }

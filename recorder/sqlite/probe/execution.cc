@@ -101,12 +101,26 @@ void Execution::begin(sqlite3* handle, Datum text, const Items* parameters, int 
   send(Topic::begin);
 }
 
+// Only SQLite can set a handle's error. Given an authoriser, it prepares a statement anew before running it.
+bool Execution::ask_leave() {
+  is_refused_ = must_ask_ && tell({.topic = Topic::leave,
+                                   .handle = reinterpret_cast<uintptr_t>(handle_),
+                                   .statement = reinterpret_cast<uintptr_t>(this)}) == 0;
+  if (!is_refused_) return true;
+  if (real.set_authorizer == nullptr) ::abort();
+  real.set_authorizer(
+      handle_, [](void*, int, const char*, const char*, const char*, const char*) { return SQLITE_DENY; }, nullptr);
+  return false;
+}
+
 void Execution::finish(int status) {
   constexpr int primary_code = 0xff;
   if (status != SQLITE_OK && status != SQLITE_DONE) {
     const bool is_explained = real.errcode(handle_) == (status & primary_code);
     unsent_.add(Role::error, Datum::text(is_explained ? real.errmsg(handle_) : real.errstr(status)));
   }
+  if (is_refused_) real.set_authorizer(handle_, nullptr, nullptr);
+  is_refused_ = false;
   send(Topic::finish);
   handle_ = nullptr;
 }
@@ -119,17 +133,19 @@ void Execution::add_files() {
 }
 
 void Execution::send(Topic topic) {
-  const uint64_t wanted = tell({.topic = topic,
-                                .in_transaction = real.get_autocommit(handle_) == 0,
-                                .has_more = has_more_ || unsent_.is_cut(),
-                                .lists_attached = real.db_name != nullptr,
-                                .handle = reinterpret_cast<uintptr_t>(handle_),
-                                .statement = reinterpret_cast<uintptr_t>(this),
-                                .count = rows_,
-                                .changes = static_cast<uint32_t>(real.changes(handle_)),
-                                .total_changes = static_cast<uint32_t>(real.total_changes(handle_))},
-                               unsent_.data(), unsent_.size());
+  uint64_t wanted = tell({.topic = topic,
+                          .in_transaction = real.get_autocommit(handle_) == 0,
+                          .has_more = has_more_ || unsent_.is_cut(),
+                          .lists_attached = real.db_name != nullptr,
+                          .handle = reinterpret_cast<uintptr_t>(handle_),
+                          .statement = reinterpret_cast<uintptr_t>(this),
+                          .count = rows_,
+                          .changes = static_cast<uint32_t>(real.changes(handle_)),
+                          .total_changes = static_cast<uint32_t>(real.total_changes(handle_))},
+                         unsent_.data(), unsent_.size());
   unsent_.clear();
+  must_ask_ = (wanted & must_ask_leave) != 0;
+  wanted &= ~must_ask_leave;
   for (int number = 0; wanted >> number != 0; ++number) {
     const char* name = database_name(handle_, number);
     if ((wanted >> number & 1) != 0 && name != nullptr) tell_schema(handle_, name, number);

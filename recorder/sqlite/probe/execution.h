@@ -63,6 +63,8 @@ class Execution {
  public:
   /// Each of `parameters` holds one item, or none for NULL.
   void begin(sqlite3* handle, Datum text, const Items* parameters = nullptr, int count = 0);
+  /// Asks the run's policy, if it has one. After a refusal, SQLite itself fails any statement until `finish`.
+  bool ask_leave();
   bool is_running() const { return handle_ != nullptr; }
 
   /// `name_of` and `cell_of` take a column's number. They are not called once enough rows are kept.
@@ -98,6 +100,8 @@ class Execution {
   uint64_t rows_ = 0;
   size_t room_ = 0;
   bool has_more_ = false;
+  bool must_ask_ = false;
+  bool is_refused_ = false;
 };
 
 }  // namespace backtrail::recorder::sqlite

@@ -76,6 +76,7 @@ struct Library {
   BACKTRAIL_REAL(prepare_v3);
   BACKTRAIL_REAL(reset);
   BACKTRAIL_REAL(serialize);
+  BACKTRAIL_REAL(set_authorizer);
   BACKTRAIL_REAL(sql);
   BACKTRAIL_REAL(step);
   BACKTRAIL_REAL(total_changes);

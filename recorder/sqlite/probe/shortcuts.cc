@@ -56,6 +56,7 @@ int execute_one(sqlite3* handle, const char* text, RowCallback callback, void* c
   };
   if (*first_token(text) == 0) return real.exec(handle, text, callback, context, error);
   listener.execution.begin(handle, Datum::text(text));
+  listener.execution.ask_leave();
   const int status = real.exec(handle, text, listen, &listener, error);
   listener.execution.finish(status);
   return status;
@@ -105,6 +106,7 @@ int sqlite3_get_table(sqlite3* handle, const char* script, char*** table, int* r
   const HandleLock lock(handle);
   Execution execution;
   execution.begin(handle, Datum::text(script));
+  execution.ask_leave();
   int height = 0;
   int width = 0;
   const int status = real.get_table(handle, script, table, &height, &width, error);
@@ -149,7 +151,7 @@ int sqlite3_blob_read(sqlite3_blob* opened, void* bytes, int size, int offset) {
   begin_as(execution, blob->handle, nullptr,
            R"(SELECT substr("%w", %lld, %d) FROM "%w"."%w" WHERE rowid = %lld /* sqlite3_blob_read */)",
            blob->column.get(), offset + 1LL, size, blob->database.get(), blob->table.get(), blob->row);
-  const int status = real.blob_read(opened, bytes, size, offset);
+  const int status = execution.ask_leave() ? real.blob_read(opened, bytes, size, offset) : SQLITE_AUTH;
   if (status == SQLITE_OK) {
     execution.add_row(
         1, [&](int) { return blob->column.get(); }, [&](int) { return Datum::text(bytes, size, Type::bytes); });
@@ -170,7 +172,7 @@ int sqlite3_blob_write(sqlite3_blob* opened, const void* bytes, int size, int of
            R"(UPDATE "%w"."%w" SET "%w" = substr("%w", 1, %d) || ? || substr("%w", %lld) WHERE rowid = %lld)"
            " /* sqlite3_blob_write */",
            blob->database.get(), blob->table.get(), column, column, offset, column, offset + 1LL + size, blob->row);
-  const int status = real.blob_write(opened, bytes, size, offset);
+  const int status = execution.ask_leave() ? real.blob_write(opened, bytes, size, offset) : SQLITE_AUTH;
   execution.finish(status);
   return status;
 }

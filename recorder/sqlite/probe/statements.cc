@@ -127,6 +127,7 @@ int step(sqlite3_stmt* prepared, Statement& statement) {
   Execution& execution = statement.execution;
   if (!execution.is_running()) {
     execution.begin(statement.handle, Datum::text(real.sql(prepared)), statement.parameters, statement.parameter_count);
+    execution.ask_leave();
   }
   statement.is_stepping = true;
   const int status = real.step(prepared);
