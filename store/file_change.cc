@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "base/overloaded.h"
+#include "store/affected_paths.h"
 
 namespace backtrail {
 namespace {
@@ -21,21 +22,6 @@ Paths paths_moved(const FileTree& tree, const event::Renamed& renamed) {
   add(renamed.from, renamed.to);
   add(renamed.to, renamed.from);
   return paths;
-}
-
-/// The paths that the event may change when it is applied to `tree`.
-Paths paths_affected(const FileTree& tree, const EventBody& body) {
-  return std::visit(Overloaded{
-                        [&](const event::FileChanged& changed) {
-                          const FileTree::File* file = tree.find(changed.file);
-                          return file == nullptr ? Paths() : file->names;
-                        },
-                        [](const event::Linked& linked) { return Paths{linked.path}; },
-                        [](const event::Unlinked& unlinked) { return Paths{unlinked.path}; },
-                        [&](const event::Renamed& renamed) { return paths_moved(tree, renamed); },
-                        [](const auto&) { return Paths(); },
-                    },
-                    body);
 }
 
 std::optional<ChangeKind> classify(const std::optional<FileState>& before, const std::optional<FileState>& after) {
@@ -67,6 +53,20 @@ void pair_renames(std::vector<FileChange>& changes) {
 }
 
 }  // namespace
+
+Paths paths_affected(const FileTree& tree, const EventBody& body) {
+  return std::visit(Overloaded{
+                        [&](const event::FileChanged& changed) {
+                          const FileTree::File* file = tree.find(changed.file);
+                          return file == nullptr ? Paths() : file->names;
+                        },
+                        [](const event::Linked& linked) { return Paths{linked.path}; },
+                        [](const event::Unlinked& unlinked) { return Paths{unlinked.path}; },
+                        [&](const event::Renamed& renamed) { return paths_moved(tree, renamed); },
+                        [](const auto&) { return Paths(); },
+                    },
+                    body);
+}
 
 std::string_view name_of(ChangeKind kind) {
   constexpr std::array names{"created", "deleted", "modified", "renamed", "attributes", "touched"};

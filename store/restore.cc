@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <array>
 #include <map>
 #include <unordered_map>
 
@@ -11,6 +10,7 @@
 #include "base/files.h"
 #include "base/path.h"
 #include "store/file_state.h"
+#include "store/writing/file.h"
 
 namespace backtrail {
 namespace {
@@ -23,59 +23,9 @@ void require_plain(const std::string& path) {
   }
 }
 
-/// Leaves a hole for each block of zeros.
-void write_sparsely(int fd, std::string_view bytes) {
-  constexpr size_t block_size = 4096;
-  const auto starts_with_hole = [](std::string_view rest) {
-    return rest.substr(0, block_size).find_first_not_of('\0') == std::string_view::npos;
-  };
-  while (!bytes.empty()) {
-    const bool hole = starts_with_hole(bytes);
-    size_t length = block_size;
-    while (length < bytes.size() && starts_with_hole(bytes.substr(length)) == hole) length += block_size;
-    const std::string_view stretch = bytes.substr(0, length);
-    if (hole) {
-      must([&] { return ::lseek(fd, static_cast<off_t>(stretch.size()), SEEK_CUR); }, "seek");
-    } else {
-      write_all(fd, stretch);
-    }
-    bytes.remove_prefix(stretch.size());
-  }
-}
-
-std::optional<std::string> reason_to_omit(const FileState& state) {
-  if (state.kind == FileKind::device) return "it is a device";
-  if (state.kind != FileKind::regular) return std::nullopt;
-  if (!state.content) return "it could not be read when it was recorded";
-  if (!state.content->stored) return "only its hash was recorded";
-  return std::nullopt;
-}
-
 bool is_edit_in_place(const FileChange& change) {
   return change.kind == ChangeKind::modified && change.before && change.after->kind == FileKind::regular &&
          change.before->inode == change.after->inode;
-}
-
-/// A name in an open directory. Calls on it never follow a final link.
-struct Place {
-  Fd parent;  ///< Empty if the path to it is missing, or leads through a link.
-  std::string name;
-  std::string path;
-};
-
-void set_attributes(const Place& place, const FileState& state) {
-  const int parent = place.parent.get();
-  const char* name = place.name.c_str();
-  mode_t mode = state.mode;
-  const bool owned = ::fchownat(parent, name, state.uid, state.gid, AT_SYMLINK_NOFOLLOW) == 0;
-  // A program that could not be given to its owner must not run with our rights instead.
-  if (!owned && state.kind != FileKind::directory) mode &= ~(S_ISUID | S_ISGID);
-  const std::array times{to_timespec(state.accessed), to_timespec(state.modified)};
-  const bool timed = ::utimensat(parent, name, times.data(), AT_SYMLINK_NOFOLLOW) == 0;
-  if (!timed && errno == EPERM && place.path == ".") return;  // The caller's directory is someone else's.
-  if (!timed) throw SystemError(errno, "set the times of " + place.path);
-  if (state.kind == FileKind::symlink) return;
-  must([&] { return ::fchmodat(parent, name, mode, AT_SYMLINK_NOFOLLOW); }, "set the mode of {}", place.path);
 }
 
 /// Writes below one directory. Folders stay open to their owner until `finish`.
@@ -90,7 +40,7 @@ class TreeWriter {
       folders_[path] = state;
       return;
     }
-    const Place place = locate(path);
+    const DirectoryEntry place = locate(path);
     if (!place.parent) return omit(path, "its folder is missing");
     const std::optional<std::string> reason = reason_to_omit(state);
     const Fd lent = reason && lender_ && state.kind == FileKind::regular ? lender_(path, state) : Fd();
@@ -105,7 +55,7 @@ class TreeWriter {
       make_file(place, state, lent);
       set_attributes(place, state);
     } else {
-      make_link(locate(first->second), place);
+      make_hard_link(locate(first->second), place);
     }
   }
 
@@ -139,7 +89,7 @@ class TreeWriter {
 
   void remove(const std::string& path) {
     if (path == ".") return;
-    const Place place = locate(path);
+    const DirectoryEntry place = locate(path);
     if (!place.parent) return;
     unlock(std::string(parent_of(path)));
     if (!remove_tree(fmt::format("/proc/self/fd/{}/{}", place.parent.get(), place.name))) {
@@ -164,7 +114,7 @@ class TreeWriter {
     return parent_path(path).empty() ? "." : parent_path(path);
   }
 
-  Place locate(const std::string& path) const {
+  DirectoryEntry locate(const std::string& path) const {
     require_plain(path);
     Fd parent = open_beneath(root_.get(), std::string(parent_of(path)), O_PATH | O_DIRECTORY);
     if (!parent && errno != ENOENT && errno != ENOTDIR && errno != ELOOP) {
@@ -174,7 +124,7 @@ class TreeWriter {
   }
 
   std::optional<FileState> state_of(const std::string& path) const {
-    const Place place = locate(path);
+    const DirectoryEntry place = locate(path);
     return place.parent ? stat_file(place.parent.get(), place.name) : std::nullopt;
   }
 
@@ -183,48 +133,24 @@ class TreeWriter {
     const std::optional<FileState> present = state_of(path);
     if (!present || (present->mode & S_IRWXU) == S_IRWXU) return;
     folders_.try_emplace(path, *present);
-    const Place place = locate(path);
+    const DirectoryEntry place = locate(path);
     must([&] { return ::fchmodat(place.parent.get(), place.name.c_str(), S_IRWXU, AT_SYMLINK_NOFOLLOW); },
          "make {} writable", path);
   }
 
-  void make_file(const Place& place, const FileState& state, const Fd& lent) {
+  void make_file(const DirectoryEntry& place, const FileState& state, const Fd& lent) {
     if (state.kind == FileKind::regular) {
       const Fd file = try_open_at(place.parent.get(), place.name, O_WRONLY | O_CREAT | O_EXCL);
       if (!file) throw SystemError(errno, "create " + place.path);
       return write_content(file, place.path, state, lent);
     }
-    must(
-        [&] {
-          const char* name = place.name.c_str();
-          if (state.kind == FileKind::symlink) return ::symlinkat(state.target.c_str(), place.parent.get(), name);
-          return ::mknodat(place.parent.get(), name, state.kind == FileKind::fifo ? S_IFIFO : S_IFSOCK, 0);
-        },
-        "make {}", place.path);
-  }
-
-  static void make_link(const Place& existing, const Place& place) {
-    must(
-        [&] {
-          return ::linkat(existing.parent.get(), existing.name.c_str(), place.parent.get(), place.name.c_str(), 0);
-        },
-        "link {} to {}", place.path, existing.path);
+    make_special_file(place, state);
   }
 
   void write_content(const Fd& file, const std::string& path, const FileState& state, const Fd& lent) {
-    constexpr uint64_t stat_block_size = 512;
-    const bool sparse = state.blocks * stat_block_size < state.size;
-    off_t size = 0;
-    const ByteSink write = [&](std::string_view piece) {
-      try {
-        (sparse ? write_sparsely : write_all)(file.get(), piece);
-        size += static_cast<off_t>(piece.size());
-      } catch (const SystemError& error) {
-        throw SystemError(error.code(), "write " + path);
-      }
-    };
-    lent ? read_whole_file(lent.get(), write) : store_.read_content(*state.content, write);
-    if (sparse) must([&] { return ::ftruncate(file.get(), size); }, "write {}", path);
+    fill_file(file, path, state, [&](const ByteSink& write) {
+      lent ? read_whole_file(lent.get(), write) : store_.read_content(*state.content, write);
+    });
   }
 
   void omit(const std::string& path, const std::string& reason) { omissions_.push_back({path, reason}); }
