@@ -22,6 +22,7 @@ Command path_command();
 Command query_command();
 Command record_command();
 Command replay_command();
+Command rollback_command();
 Command runs_command();
 Command scan_command();
 Command search_command();
@@ -68,6 +69,7 @@ std::vector<Command> all_commands() {
 
       // Trust and operate
       verify_command(),
+      rollback_command(),
       demo_command(),
       doctor_command(),
       export_command(),

@@ -28,6 +28,7 @@ struct PlainExec {
 std::optional<PlainExec> parse_plain_exec(std::span<char* const> words) {
   PlainExec exec;
   Nanoseconds timeout = 0;
+  event::Undo undo = event::Undo::never;
   std::vector<std::string> positionals;
   for (size_t at = 0; at < words.size(); ++at) {
     const std::string_view word = words[at];
@@ -42,6 +43,8 @@ std::optional<PlainExec> parse_plain_exec(std::span<char* const> words) {
       const double seconds = std::strtod(words[++at], &end);
       if (*end != '\0' || !(seconds >= 0.001 && seconds <= 1e6)) return std::nullopt;
       timeout = static_cast<Nanoseconds>(seconds * one_second);
+    } else if ((word == "--atomic" || word == "--dry-run") && undo == event::Undo::never) {
+      undo = word == "--atomic" ? event::Undo::unless_it_succeeds : event::Undo::always;
     } else if (word == "-c" && has_value && exec.call.argv.empty()) {
       exec.call = recorder::script_call(words[++at]);
     } else if (word == "--" && has_value && exec.call.argv.empty()) {
@@ -55,6 +58,7 @@ std::optional<PlainExec> parse_plain_exec(std::span<char* const> words) {
   if (positionals.size() != 2 || positionals[0] != "exec" || exec.call.argv.empty()) return std::nullopt;
   exec.run = positionals[1];
   exec.call.timeout = timeout;
+  exec.call.undo = undo;
   return exec;
 }
 

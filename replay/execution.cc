@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "recorder/container/masks.h"
 #include "recorder/session/client.h"
+#include "recorder/undo/rollback.h"
 #include "replay/errands.h"
 #include "replay/workspace.h"
 
@@ -94,6 +95,9 @@ recorder::SessionPlan Execution::session_plan() const {
 
 void Execution::play(const std::function<void(ActionIndex)>& progress) {
   const auto edit_before = [&](ActionIndex index) {
+    for (const Rollback& rollback : original_.rollbacks) {
+      if (rollback.before == index) roll_back(rollback.to);
+    }
     note_missing(apply_outside_edits(store_, original_, index, session_.private_workspace()));
   };
   if (variation_.setup) set_up();
@@ -111,6 +115,12 @@ void Execution::play(const std::function<void(ActionIndex)>& progress) {
     running_[action->index] = start(*action);
   }
   edit_before(original_.history.actions.size() + 1);
+}
+
+void Execution::roll_back(ActionIndex to) {
+  const auto is_kept = [&](const Action& action) { return action.index <= to && is_planned(action, variation_); };
+  const auto state = std::ranges::count_if(original_.history.actions, is_kept) + (variation_.setup ? 1 : 0);
+  undo::roll_back_live(store(), run(), {.to = static_cast<ActionIndex>(state), .keeps_edits = true});
 }
 
 recorder::ActionResult Execution::check(const ByteSink& output) {

@@ -39,6 +39,8 @@ class Execution {
   recorder::SessionPlan session_plan() const;
   recorder::ActionResult run_script(const std::string& tool, const std::string& script, const ByteSink& output);
   void set_up();
+  /// `to` is a state of the original.
+  void roll_back(ActionIndex to);
   std::future<void> start(const Action& action);
   Fd input_of(const Action& action);
   void note_missing(const std::vector<Omission>& omissions);

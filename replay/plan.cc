@@ -6,6 +6,7 @@
 #include "base/files.h"
 #include "recorder/session/protocol.h"
 #include "replay/errands.h"
+#include "replay/undo/rollback_finder.h"
 #include "store/workspace_state.h"
 #include "tools/invocation.h"
 
@@ -49,9 +50,11 @@ Original read_original(Store& store, const RunSummary& run, const Extent& extent
   // An agent may do the last of its work itself.
   const bool stops_at_last = extent.to_last_action && run.start.setting.agent.empty();
   uint32_t ended = 0;
+  RollbackFinder rollbacks;
   store.read_events(run.id, [&](const Event& event) {
     if (original.is_cut) return;
     reader.apply(event);
+    rollbacks.apply(event, reader.tree());
     original.last_event_time = event.time;
     if (event.as<event::ActionEnded>() == nullptr) return;
     original.is_cut = event.author.action == until || (++ended == run.actions && stops_at_last);
@@ -61,6 +64,7 @@ Original read_original(Store& store, const RunSummary& run, const Extent& extent
                 "leave out --until to replay all that was recorded");
   }
   original.history = reader.history();
+  original.rollbacks = rollbacks.take_out_of(original.history);
   if (original.is_import()) original.tool_calls = translate_calls(store, run, original.history);
   recast_errands(original);
   return original;
@@ -111,6 +115,7 @@ PlannedCall plan_call(const Original& original, const Action& action, const Vari
     if (original.is_import()) call = tools::invoke(tools::Run{call.argv}, {.merges_outputs = true}).call;
     call.has_input = action.call.has_input;
     call.actor = action.call.actor;
+    call.undo = action.call.undo;
     call.directory = action.call.directory;
     call.environment_changes = action.call.environment_changes;
     call.timeout = variation.script_timeout;

@@ -14,6 +14,12 @@
 
 namespace backtrail::replay {
 
+/// One that a client asked for while the run was live. The replay carries it out again.
+struct Rollback {
+  ActionIndex to = 0;
+  ActionIndex before = 0;  ///< The action that followed it.
+};
+
 /// The run that is replayed. It can be shared between threads.
 struct Original {
   RunSummary run;
@@ -24,6 +30,7 @@ struct Original {
   Nanoseconds last_event_time = 0;
   std::map<ActionIndex, ToolCall> tool_calls;        ///< Of an import: one for each action.
   std::map<ActionIndex, tools::Invocation> errands;  ///< See replay/errands.h.
+  std::vector<Rollback> rollbacks;                   ///< What they changed is not among the history's outside edits.
 
   bool is_import() const { return run.start.kind == RunKind::imported; }
 };

@@ -50,10 +50,13 @@ void FileHistory::add(const Event& event, std::optional<NodeId> maker) {
   const Node begun{.author = event.author, .since = event.sequence, .settled = event.sequence, .maker = maker};
   std::visit(Overloaded{
                  [&](const event::FileFound& found) { on(found, begun); },
-                 [&](const event::FileChanged& changed) { on(changed, begun); },
+                 [&](const event::FileChanged& changed) { rollback_ ? restore(changed, begun) : on(changed, begun); },
                  [&](const event::Linked& linked) { on(linked, begun); },
                  [&](const event::Unlinked& unlinked) { on(unlinked, begun); },
                  [&](const event::Renamed& renamed) { on(renamed, begun); },
+                 [&](const event::RolledBack& rollback) {
+                   rollback_ = rollback.is_complete ? std::nullopt : std::optional(rollback);
+                 },
                  [](const auto&) {},
              },
              event.body);
@@ -97,6 +100,49 @@ void FileHistory::on(const event::FileChanged& changed, Node begun) {
   file.is_blank = changed.change != Change::edited && changed.state.size == 0;
 }
 
+/// What a rollback puts back is the work of whoever made it, and holds whatever had gone into it.
+void FileHistory::restore(const event::FileChanged& changed, const Node& begun) {
+  const bool is_back = std::exchange(files_[changed.file].is_back, false);
+  if (changed.change == Change::attributes && !is_back) return;
+  const std::optional<NodeId> source = version_restored_by(changed);
+  if (!source) return on(changed, begun);
+  const Node& old = graph_.nodes[*source];
+  const NodeId version =
+      add_version(changed.file, {.author = old.author,
+                                 .since = begun.since,
+                                 .settled = begun.settled,
+                                 .origin = old.origin == Origin::original ? old.origin : Origin::replaced,
+                                 .file_kind = changed.state.kind,
+                                 .mode = changed.state.mode});
+  note_content(version, changed.state);
+  graph_.files.at(changed.file).link_target = changed.state.target;
+  graph_.add({*source, version, Relation::keep, {begun.since, begun.since}});
+}
+
+std::optional<NodeId> FileHistory::version_restored_by(const event::FileChanged& changed) const {
+  const std::optional<Content>& content = changed.state.content;
+  const auto is_kept = [&](NodeId id) {
+    return !std::ranges::binary_search(rollback_->actions, graph_.nodes[id].author.action);
+  };
+  const auto holds_it = [&](NodeId id) {
+    return content && graph_.contents.contains(id) && graph_.contents.at(id).digest == content->digest;
+  };
+  std::optional<NodeId> source;
+  const auto file = graph_.files.find(changed.file);
+  if (file == graph_.files.end()) {  // It had to be made anew while the old one lives on.
+    for (const auto& [id, held] : graph_.contents) {
+      if (holds_it(id) && is_kept(id)) source = std::max(id, source.value_or(id));
+    }
+    return source;
+  }
+  bool is_same = !content;
+  for (const NodeId id : file->second.versions) {
+    if (graph_.contents.contains(id)) is_same = holds_it(id);  // A new name holds what the last version did.
+    if (is_same && is_kept(id)) source = id;
+  }
+  return source;
+}
+
 void FileHistory::change_permissions(const event::FileChanged& changed, Node begun) {
   const FileState& before = tree_.find(changed.file)->state;
   const FileState& after = changed.state;
@@ -117,6 +163,7 @@ void FileHistory::on(const event::Linked& linked, Node begun) {
   end_name(linked.path, begun.since, std::nullopt);
   const bool is_first_name = files_[linked.file].namings.empty();
   begin_name(linked.path, linked.file, tree_.at(parent_path(linked.path)), begun.since);
+  if (rollback_) return void(files_[linked.file].is_back = !is_first_name);
   const Node& first = graph_.nodes[known->second.versions.front()];
   if (is_first_name && first.author.action == begun.author.action) return;  // Part of creating the file.
   begun.origin = Origin::linked;
@@ -207,7 +254,7 @@ void FileHistory::end_name(const std::string& path, Sequence time, std::optional
 void FileHistory::arrange() {
   std::vector<ObjectId> changed;
   for (auto& [id, file] : graph_.files) {
-    if (graph_.nodes[file.versions.back()].origin == Origin::original) continue;
+    if (file.versions.size() == 1 && graph_.nodes[file.versions[0]].origin == Origin::original) continue;
     std::ranges::sort(file.versions, {},
                       [&](NodeId version) { return std::pair(graph_.nodes[version].since, version); });
     changed.push_back(id);

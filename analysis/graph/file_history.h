@@ -38,6 +38,7 @@ class FileHistory {
     /// Changes of permissions, with the bits (of 0777) for the kinds of access that each gave and nobody had before.
     std::vector<std::pair<NodeId, uint32_t>> grants;
     bool is_blank = false;  ///< Just created or emptied. What the same action then writes is no new version.
+    bool is_back = false;   ///< A rollback has just given it a name again.
   };
 
   void on(const event::FileFound& found, const Node& begun);
@@ -46,6 +47,9 @@ class FileHistory {
   void on(const event::Unlinked& unlinked, Node begun);
   void on(const event::Renamed& renamed, const Node& begun);
   void change_permissions(const event::FileChanged& changed, Node begun);
+
+  void restore(const event::FileChanged& changed, const Node& begun);
+  std::optional<NodeId> version_restored_by(const event::FileChanged& changed) const;
 
   void add_original(ObjectId file, const std::string& path, const FileState& state);
   NodeId add_version(ObjectId file, Node node);
@@ -64,6 +68,7 @@ class FileHistory {
   FileTree tree_;
   std::unordered_map<ObjectId, File> files_;
   std::unordered_map<std::string, size_t> live_names_;  ///< Places in Graph::namings.
+  std::optional<event::RolledBack> rollback_;           ///< The one that is under way.
   std::vector<bool> written_;                           ///< By node.
 };
 

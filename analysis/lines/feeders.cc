@@ -18,7 +18,8 @@ std::vector<NodeId> Feeders::read_for(const std::vector<Endpoint>& starts) {
     const NodeKind kind = graph.nodes[edge.from].kind;
     const bool is_plumbing = kind == NodeKind::process || kind == NodeKind::channel;
     if (!carries_data(edge.relation) || edge.relation == Relation::load) return false;
-    if (edge.to == version_ && edge.relation == Relation::keep) return false;
+    if (edge.to == version_ && edge.relation == Relation::keep && edge.from == versions_.earlier(version_))
+      return false;
     if (!is_plumbing && (kind != NodeKind::file || !versions_.precedes(edge.from, version_))) return false;
     if (onward_.try_emplace(edge.from, edge).second && !is_plumbing) files.push_back(edge.from);
     return is_plumbing;

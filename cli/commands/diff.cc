@@ -5,6 +5,7 @@
 #include "cli/record_text.h"
 #include "cli/row_changes.h"
 #include "cli/terminal.h"
+#include "cli/undo/rollbacks.h"
 #include "store/history.h"
 #include "store/patch.h"
 #include "store/workspace_state.h"
@@ -21,6 +22,9 @@ struct Span {
 
 Span chosen_span(Store& store, const RunSummary& run, const Arguments& arguments) {
   require_snapshot(run);
+  if (arguments.has("--undone")) {
+    return {undone_changes(store, run, parse_number(arguments.value("RANGE"), "with --undone, the action"))};
+  }
   if (!arguments.has("RANGE")) return {changes_between(store, run, 0, std::nullopt)};
   const std::string range = arguments.value("RANGE");
   const size_t dots = range.find("..");
@@ -98,7 +102,9 @@ int show_diff(const Arguments& arguments) {
   Span span = chosen_span(store, run, arguments);
   const std::vector<FileChange> changes = on_one_side(std::move(span.changes), workspace, inside);
   const std::vector<DatabaseChange> databases =
-      sqlite_changes(store, run, changes, span.end, arguments.number("--rows").value_or(usual_rows));
+      arguments.has("--undone")
+          ? std::vector<DatabaseChange>()
+          : sqlite_changes(store, run, changes, span.end, arguments.number("--rows").value_or(usual_rows));
   if (!arguments.has("--json")) {
     // git passes over whatever comes before the first patch.
     for (const std::string& line : describe_row_changes(databases, workspace)) print("# {}\n", line);
@@ -134,6 +140,7 @@ Command diff_command() {
                          optional_positional("RANGE",
                                              "N: what action N changed. N..M: from the state after N to that after M"),
                          flag("--system", "The changes outside the workspace instead, with paths from /"),
+                         flag("--undone", "What action N had changed when --atomic or --dry-run undid it"),
                          option("--rows", "N", "List at most N changed rows of each SQLite table (default 1000)"),
                          json_flag()},
           .handler = show_diff};

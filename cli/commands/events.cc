@@ -1,6 +1,7 @@
 #include "cli/command.h"
 #include "cli/record_json.h"
 #include "cli/terminal.h"
+#include "recorder/undo/rollback.h"
 
 namespace backtrail {
 namespace {
@@ -11,20 +12,22 @@ int list_events(const Arguments& arguments) {
   const bool follow = arguments.has("--follow");
   const bool as_array = arguments.has("--json");
   std::string_view separator;
-  const EventSink sink = [&](const Event& event) {
+  const auto print_event = [&](const Json& event) {
     if (as_array) {
-      print("{}\n{}", std::exchange(separator, ","), as_json(event).compact());
+      print("{}\n{}", std::exchange(separator, ","), event.compact());
     } else {
-      print_json_line(as_json(event));
+      print_json_line(event);
     }
     if (follow) flush_output();
   };
+  const EventSink sink = [&](const Event& event) { print_event(as_json(event)); };
   if (as_array) print("[");
   if (follow) {
     store.follow_events(run.id, sink);
   } else {
     store.read_events(run.id, sink);
   }
+  for (const Event& event : undo::noted_rollbacks(store, run.id)) print_event(as_json(event).set("sequence", nullptr));
   if (as_array) print("\n]\n");
   return exit_yes;
 }

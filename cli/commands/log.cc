@@ -8,6 +8,8 @@
 #include "cli/record_json.h"
 #include "cli/record_text.h"
 #include "cli/terminal.h"
+#include "cli/undo/rollbacks.h"
+#include "recorder/undo/rollback.h"
 #include "store/history.h"
 
 namespace backtrail {
@@ -23,6 +25,7 @@ class LogPrinter {
   LogPrinter(const Arguments& arguments, Store& store, const RunSummary& run)
       : store_(store),
         interludes_(store, run),
+        rollbacks_(run.start.setting.workspace),
         workspace_(run.start.setting.workspace),
         json_(arguments.has("--json")),
         all_(arguments.has("--all")) {}
@@ -30,7 +33,12 @@ class LogPrinter {
   /// Takes every event of the run.
   void note(const Event& event) {
     interludes_.apply(event);
+    rollbacks_.apply(event);
     if (event.author.action != 0) conversations_of(event.author.action).apply(event);
+  }
+
+  OutsideEffects outside_before(const HistoryReader& reader, ActionIndex index) const {
+    return rollbacks_.others_before(index, reader.outside_before(index));
   }
 
   /// Only the last action has anything `after` it.
@@ -40,6 +48,7 @@ class LogPrinter {
       print("{}", std::exchange(is_first_, false) ? "[" : ", ");
       print_action_json(
           as_json(action, workspace_)
+              .merge(rollbacks_.members_of(action.index, after != nullptr))
               .set("messages_before", interludes_.messages_json(action.index))
               .set("messages_after", interludes_.messages_json(next))
               .set("outside_before", interludes_.effects_json(action.index, before))
@@ -52,6 +61,7 @@ class LogPrinter {
     print("{}  {}{}  [{}]\n", styled(Style::bold, fmt::format("{:>4}", action.index)), actor,
           describe_call(action.call), describe_outcome(action, state));
     print_list(describe_changes(action.changes, workspace_));
+    if (const event::RolledBack* undo = rollbacks_.undo_of(action.index)) print_rollback(*undo, margin);
     print_conversations(conversations_of(action.index));
     print_list(describe_gaps(action.gaps));
     if (after != nullptr) add_interlude(next, *after);
@@ -67,6 +77,7 @@ class LogPrinter {
       print_list(describe_changes(changes.from_outside, workspace_));
       print_list(describe_gaps(gaps));
     }
+    for (const event::RolledBack& rollback : rollbacks_.before(before)) print_rollback(rollback, "   -  ");
     const Conversations& talk = interludes_.conversations_before(before);
     const bool has_talked =
         !talk.queries.empty() || !talk.requests.empty() || !talk.lookups.empty() || !talk.connections.empty();
@@ -91,6 +102,12 @@ class LogPrinter {
     const std::string agent =
         call.agent.empty() ? "" : styled(Style::dim, fmt::format("(sub-agent {}) ", abbreviated(call.agent, 24)));
     return agent + (is_plain ? command : fmt::format("{}: {}", printable(call.tool), command));
+  }
+
+  void print_rollback(const event::RolledBack& rollback, std::string_view lead) const {
+    print("{}{}\n", lead, styled(Style::cyan, headline_of(rollback)));
+    print_list(describe_restored(rollback, workspace_));
+    print_list(describe_lasting(rollback));
   }
 
   void print_message(const event::Said& said) const {
@@ -125,6 +142,7 @@ class LogPrinter {
 
   Store& store_;
   Interludes interludes_;
+  Rollbacks rollbacks_;
   std::string workspace_;
   bool json_;
   bool all_;
@@ -148,7 +166,7 @@ int show_log(const Arguments& arguments) {
     const ActionIndex index = event.author.action;
     if (event.as<event::ActionStarted>() != nullptr) unprinted.insert(last = index);
     if (as_they_end && event.as<event::ActionEnded>() != nullptr && unprinted.erase(index) > 0) {
-      printer.add(reader.action(index), run.state, reader.outside_before(index), nullptr);
+      printer.add(reader.action(index), run.state, printer.outside_before(reader, index), nullptr);
       flush_output();
     }
   };
@@ -159,9 +177,12 @@ int show_log(const Arguments& arguments) {
     store.read_events(run.id, sink);
   }
 
-  const OutsideEffects at_end = reader.outside_before(last + 1);
+  for (const Event& event : undo::noted_rollbacks(store, run.id)) printer.note(event);
+
+  const OutsideEffects at_end = printer.outside_before(reader, last + 1);
   for (const ActionIndex index : unprinted) {
-    printer.add(reader.action(index), run.state, reader.outside_before(index), index == last ? &at_end : nullptr);
+    printer.add(reader.action(index), run.state, printer.outside_before(reader, index),
+                index == last ? &at_end : nullptr);
   }
   if (!unprinted.contains(last)) printer.add_interlude(last + 1, at_end);
   printer.finish(run.state);

@@ -6,12 +6,12 @@
 
 from .action import Action
 from .asynchronous import AsyncAction, AsyncRun
-from .call import Actor, Call, Ending, Output, Result
+from .call import Actor, Call, Ending, Output, Result, Undone
 from .errors import Error, FileTooLarge, NotLive
 from .program import Options
 from .run import Run
 
 __all__ = [
     "Action", "Actor", "AsyncAction", "AsyncRun", "Call", "Ending", "Error", "FileTooLarge", "NotLive", "Options",
-    "Output", "Result", "Run",
+    "Output", "Result", "Run", "Undone",
 ]

@@ -112,8 +112,9 @@ class AsyncRun:
     def begin(self, call: CallLike) -> AsyncAction:
         return AsyncAction(Exchange(self.run.session, as_call(call)))
 
-    async def exec(self, call: CallLike, *, limit: int | None = None, cancel_at_limit: bool = False) -> Result:
-        async with self.begin(call) as action:
+    async def exec(self, call: CallLike, *, limit: int | None = None, cancel_at_limit: bool = False,
+                   atomic: bool = False, dry_run: bool = False) -> Result:
+        async with self.begin(as_call(call, atomic, dry_run)) as action:
             return await action.wait(limit, cancel_at_limit=cancel_at_limit)
 
     async def read_file(self, path: StrPath, *, limit: int = files.LARGEST_FILE, actor: Actor = "agent") -> bytes:

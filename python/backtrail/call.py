@@ -5,7 +5,7 @@ import math
 import os
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Literal, NamedTuple
 
 Actor = Literal["agent", "harness"]
@@ -54,6 +54,10 @@ class Call:
     """The command as the agent wrote it, where `command` wraps that."""
     tool_input: Mapping[str, object] | None = None
     call_id: str = ""
+    atomic: bool = False
+    """Undoes its changes to the workspace unless it succeeds."""
+    dry_run: bool = False
+    """Undoes them in any case. The result has their diff."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.command, str) and not self.command:
@@ -85,6 +89,7 @@ class Call:
             ("actor", self.actor),
             ("call_id", self.call_id),
             ("tool_input", "" if self.tool_input is None else json.dumps(dict(self.tool_input), default=str)),
+            ("undo", "always" if self.dry_run else "unless_it_succeeds" if self.atomic else "never"),
             ("directory", os.fspath(self.directory)),
             *(("variable", name if value is None else f"{name}={value}") for name, value in self.env.items()),
         ]
@@ -93,8 +98,9 @@ class Call:
 CallLike = Call | str | Sequence[str]
 
 
-def as_call(call: CallLike) -> Call:
-    return call if isinstance(call, Call) else Call(call)
+def as_call(call: CallLike, atomic: bool = False, dry_run: bool = False) -> Call:
+    whole = call if isinstance(call, Call) else Call(call)
+    return replace(whole, atomic=whole.atomic or atomic, dry_run=whole.dry_run or dry_run)
 
 
 class Output(NamedTuple):
@@ -102,6 +108,17 @@ class Output(NamedTuple):
 
     stream: Literal["stdout", "stderr"]
     data: bytes
+
+
+class Undone(NamedTuple):
+    """What became of an action's changes."""
+
+    cause: str
+    """One of "failed", "blocked", "invalid" and "dry_run"."""
+    paths: list[str]
+    """Those that were put back, as the run sees them."""
+    lasting: list[str]
+    """The effects that could not be undone, a line each."""
 
 
 @dataclass(frozen=True)
@@ -116,6 +133,9 @@ class Result:
     stderr: bytes
     truncated: bool
     """Whether a stream passed the limit, so that only its end is here. The record has it all."""
+    undone: Undone | None = None
+    diff: bytes = b""
+    """Of a dry run: a patch that `git apply` takes."""
 
     @property
     def ok(self) -> bool:

@@ -34,9 +34,10 @@ class Run:
         """Returns once the action is on record and has begun."""
         return Action(Exchange(self.session, as_call(call)))
 
-    def exec(self, call: CallLike, *, limit: int | None = None, cancel_at_limit: bool = False) -> Result:
+    def exec(self, call: CallLike, *, limit: int | None = None, cancel_at_limit: bool = False,
+             atomic: bool = False, dry_run: bool = False) -> Result:
         """Runs an action to its end. The result has the last `limit` bytes of each stream."""
-        with self.begin(call) as action:
+        with self.begin(as_call(call, atomic, dry_run)) as action:
             return action.wait(limit, cancel_at_limit=cancel_at_limit)
 
     def read_file(self, path: StrPath, *, limit: int = files.LARGEST_FILE, actor: Actor = "agent") -> bytes:

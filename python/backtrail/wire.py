@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import cast
 
-from .call import Call, Ending, Output, Result
+from .call import Call, Ending, Output, Result, Undone
 from .errors import Error, NotLive
 
 _HEADER = struct.Struct("<cI")
@@ -34,6 +34,10 @@ def _encode_fields(fields: Iterable[tuple[str, str]]) -> bytes:
 def _decode_fields(payload: bytes) -> dict[str, str]:
     entries = (entry.partition("=") for entry in payload.decode("utf-8", "replace").split("\0"))
     return {name: value for name, _, value in entries}
+
+
+def _values(payload: bytes, name: bytes) -> list[str]:
+    return [os.fsdecode(field[len(name) + 1:]) for field in payload.split(b"\0") if field.startswith(name + b"=")]
 
 
 def _connect(session: Path) -> socket.socket:
@@ -129,6 +133,8 @@ class Exchange(Connection):
         self._is_input_open = call.input is not None or call.more_input
         self._kept = {"stdout": bytearray(), "stderr": bytearray()}
         self._truncated = False
+        self._undone: Undone | None = None
+        self._diff = bytearray()
         self.queue(b"X", request)
         if self._is_input_open:
             self.write(data)
@@ -157,6 +163,11 @@ class Exchange(Connection):
                 self.index = int(_decode_fields(payload)["index"])
             elif kind in (b"O", b"E"):
                 self.unread.append(Output("stdout" if kind == b"O" else "stderr", payload))
+            elif kind == b"H":
+                self._diff += payload
+            elif kind == b"U":
+                self._undone = Undone(_decode_fields(payload)["cause"], _values(payload, b"path"),
+                                      _values(payload, b"lasting"))
             elif kind == b"R":
                 self._end = _decode_fields(payload)
                 self.socket.close()
@@ -176,4 +187,5 @@ class Exchange(Connection):
     def result(self) -> Result:
         assert self._end is not None
         return Result(self.index, cast(Ending, self._end["ending"]), int(self._end["exit_code"]),
-                      bytes(self._kept["stdout"]), bytes(self._kept["stderr"]), self._truncated)
+                      bytes(self._kept["stdout"]), bytes(self._kept["stderr"]), self._truncated, self._undone,
+                      bytes(self._diff))

@@ -25,6 +25,17 @@ class Actions(Site, unittest.TestCase):
         self.assertEqual((first["tool"], first["call_id"], first["changes"][0]["path"]), ("bash", "c1", "made"))
         self.assertEqual((third["tool"], third["argv"][:2]), ("exec", ["printf", "%s|"]))
 
+    def test_a_failed_atomic_action_and_a_dry_run_are_undone(self):
+        run = self.start()
+        self.assertIsNone(run.exec("echo old > a", atomic=True).undone)
+        failed = run.exec(Call("echo new > a; exit 3", atomic=True))
+        self.assertEqual((failed.exit_code, failed.undone.cause), (3, "failed"))
+        self.assertEqual([Path(path).name for path in failed.undone.paths], ["a"])
+        dry = run.exec("echo new > a; echo said", dry_run=True)
+        self.assertEqual((dry.ok, dry.stdout), (True, b"said\n"))
+        self.assertIn(b"-old\n+new\n", dry.diff)
+        self.assertEqual(run.read_file("a"), b"old\n")
+
     def test_no_input_is_dev_null_and_empty_input_is_a_pipe(self):
         run = self.start()
         self.assertTrue(run.exec("test -c /dev/stdin").ok)

@@ -67,7 +67,9 @@ Reply on_rename(Books& books, const Call& call) {
   for (const auto& [file, place] : {std::pair{moved, &*from}, std::pair{displaced, &*to}}) {
     if (file == 0) continue;
     books.files.preserve(file, *place);
-    if (place->state->kind == FileKind::directory) books.flows.cut_within(place->path);
+    if (place->state->kind != FileKind::directory) continue;
+    books.flows.cut_within(place->path);
+    books.files.prepare_move(call.author(), *place);
   }
   std::optional<Location> survivor;
   if (displaced != 0) survivor = locate(to->pin(), "");

@@ -11,7 +11,9 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "recorder/container/masks.h"
+#include "recorder/undo/journal.h"
 #include "store/agent_state.h"
+#include "store/file_change.h"
 #include "store/file_state.h"
 
 namespace backtrail::recorder {
@@ -73,6 +75,10 @@ FileLedger::FileLedger(RunWriter& log, int root, const RunSetting& setting, cons
     identities_[Identity(entry.state)] = entry.file;
     last_object_ = std::max(last_object_, entry.file);
   }
+}
+
+void FileLedger::set_journal(ActionIndex action, undo::Journal* journal) {
+  journal == nullptr ? void(journals_.erase(action)) : void(journals_[action] = journal);
 }
 
 ObjectId FileLedger::identify(const FileState& state) const {
@@ -182,6 +188,13 @@ void FileLedger::sweep() {
   if (observe(top) != 0) observe_entries(top, {}, Depth::everything);
 }
 
+void FileLedger::prepare_move(Author author, const Location& directory) {
+  if (!journals_.contains(author.action) || !in_workspace(directory.path)) return;
+  const size_t swept = swept_files_;
+  observe_entries(directory, {}, Depth::everything);
+  swept_files_ = swept;
+}
+
 void FileLedger::preserve(ObjectId file, const Location& place) {
   const FileTree::File& known = *tree_.find(file);
   const bool stored = known.state.content && known.state.content->stored;
@@ -238,7 +251,7 @@ void FileLedger::enter_removal(Author author, const std::string& path) {
 void FileLedger::enter_rename(Author author, const std::string& from, const std::string& to, bool exchanged) {
   if (!exchanged) enter_removal(author, to);
   const event::Renamed renamed{from, to, exchanged};
-  tree_.apply(renamed);
+  apply(author, renamed);
   const Sequence sequence = log_.append(author, renamed);
   for (const std::string& end : {from, to}) {
     for (const FileTree::Entry& entry : tree_.subtree(end)) accounts_.at(entry.file).last_event = sequence;
@@ -247,6 +260,25 @@ void FileLedger::enter_rename(Author author, const std::string& from, const std:
   // What has come in from outside must be known whole, with its content.
   const Location arrival = locate(root_, in_workspace(to) ? to : from);
   if (arrival.state && arrival.state->kind == FileKind::directory) observe_entries(arrival, author, Depth::everything);
+}
+
+void FileLedger::enter_restoration(Author author, ObjectId file, const Location& place,
+                                   const std::optional<Content>& content) {
+  const FileTree::File* known = tree_.find(file);
+  const bool is_same_inode = known != nullptr && place.state && Identity(known->state) == Identity(*place.state);
+  // An old inode that still has a name or a writer lives on as a file of its own.
+  const bool is_free = known != nullptr && known->names.empty() && !accounts_.at(file).being_written;
+  const ObjectId named = tree_.at(place.path);
+  if (!place.state || (named != 0 && named != file) || (!is_same_inode && !is_free))
+    return void(observe(place, author));
+
+  FileState state = *place.state;
+  state.content = content;
+  const bool is_rewritten = !same_content(known->state, state);
+  if (named == file && !is_rewritten && looks_unchanged(known->state, state)) return;
+  if (named == 0) enter_link(author, file, place.path);
+  enter_version(author, {file, is_rewritten ? event::Change::replaced : event::Change::attributes, log_.next_sequence(),
+                         std::move(state)});
 }
 
 FileState FileLedger::with_content(Author author, ObjectId file, FileState state, int pinned) {
@@ -266,7 +298,7 @@ FileState FileLedger::with_content(Author author, ObjectId file, FileState state
 void FileLedger::enter_version(Author author, event::FileChanged version, const std::string& new_path) {
   const ObjectId file = version.file;
   rebind(file, version.state);
-  tree_.apply(version);
+  apply(author, version);
   if (disguise_ != nullptr) {
     version.state = disguise_->on_changed(author, file, new_path.empty() ? name_of(file) : new_path, version.state);
   }
@@ -343,8 +375,13 @@ ObjectId FileLedger::open_account(const Location& place) {
 
 void FileLedger::rebind(ObjectId file, const FileState& state) { identities_[Identity(state)] = file; }
 
+void FileLedger::apply(Author author, const EventBody& body) {
+  const auto journal = journals_.find(author.action);
+  journal == journals_.end() ? tree_.apply(body) : journal->second->apply(tree_, body);
+}
+
 void FileLedger::append(Author author, ObjectId file, EventBody body) {
-  tree_.apply(body);
+  apply(author, body);
   accounts_[file].last_event = log_.append(author, std::move(body));
 }
 

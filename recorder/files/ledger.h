@@ -9,6 +9,10 @@
 #include "store/file_tree.h"
 #include "store/run_writer.h"
 
+namespace backtrail::undo {
+class Journal;
+}
+
 namespace backtrail::recorder {
 
 /// In a replay, gives files the times, inode numbers and order that they had in the recording.
@@ -35,6 +39,9 @@ class FileLedger {
   /// The log then gets files as the programs see them, while `tree` goes on holding the truth.
   void set_disguise(FileDisguise* disguise) { disguise_ = disguise; }
 
+  /// The action's changes go through `journal` from now on, or no longer if that is null.
+  void set_journal(ActionIndex action, undo::Journal* journal);
+
   /// From now on, look for a lease before opening a file, which would break it and signal its holder.
   void expect_leases() { has_leases_ = true; }
 
@@ -53,6 +60,8 @@ class FileLedger {
   ObjectId observe(const Location& place, Author author = {});
   /// Observes the whole workspace.
   void sweep();
+  /// Observes all that is in a directory which `author` is about to move, if the move may have to be undone.
+  void prepare_move(Author author, const Location& directory);
   /// How many entries the last sweep, or the snapshot, found.
   size_t swept_files() const { return swept_files_; }
   /// Stores the content of a file outside the workspace, which is about to be lost.
@@ -67,6 +76,10 @@ class FileLedger {
   /// Takes all that is known below the path with it.
   void enter_removal(Author author, const std::string& path);
   void enter_rename(Author author, const std::string& from, const std::string& to, bool exchanged);
+
+  /// An undo has put `file` back at the place, with `content` if it is a regular one. It keeps its number, and so its
+  /// history, even if it had to be made anew.
+  void enter_restoration(Author author, ObjectId file, const Location& place, const std::optional<Content>& content);
 
   /// While a file is open for writing, `observe` leaves its content to WrittenFiles.
   void set_being_written(ObjectId file, bool written) { accounts_.at(file).being_written = written; }
@@ -96,6 +109,7 @@ class FileLedger {
   bool is_only_hashed(std::string_view path) const;
   bool is_masked(std::string_view path) const;
   ObjectId open_account(const Location& place);
+  void apply(Author author, const EventBody& body);
   void append(Author author, ObjectId file, EventBody body);
   std::string name_of(ObjectId file) const;
 
@@ -116,6 +130,7 @@ class FileLedger {
   std::unordered_map<Identity, ObjectId, Identity::Hash> identities_;
   /// By process: the files whose access time was due to move when it opened them, with the time that they had.
   std::unordered_map<ProcessId, std::vector<std::pair<ObjectId, Nanoseconds>>> stale_reads_;
+  std::unordered_map<ActionIndex, undo::Journal*> journals_;
   FileDisguise* disguise_ = nullptr;
   bool has_leases_ = false;
   ObjectId last_object_ = 0;

@@ -69,6 +69,9 @@ class LiveAction {
   void exited(int exit_code);
   /// Ends it in a way that was not our doing, so that nothing is killed.
   void close(const event::ActionEnded& end);
+  /// How it has ended, once it has exited.
+  const event::ActionEnded& outcome() const { return end_; }
+  void end_as_blocked();
   /// Checks the timeout, and stores output that has waited long enough.
   void tick();
 
@@ -105,7 +108,6 @@ class LiveAction {
   void pass_on(Stream stream, std::string_view bytes);
   void withhold(Stream stream, std::string_view bytes);
   void release_output();
-  void end_as_blocked();
   void start_clock(const event::ActionStarted& call);
   void read_input();
   void write_input();

@@ -95,7 +95,7 @@ std::optional<ActionResult> ActionClient::take(const ByteSink& output, const Byt
   while (const std::optional<Frame> frame = supervisor_.next()) {
     if (frame->kind == message::result) return decode_result(frame->payload);
     if (frame->kind == message::failure) throw_failure(frame->payload);
-    if (frame->kind == message::output && output) output(frame->payload);
+    if ((frame->kind == message::output || frame->kind == message::diff) && output) output(frame->payload);
     if (frame->kind == message::error && error) error(frame->payload);
     if (frame->kind == message::notice && notice) notice(frame->payload);
   }

@@ -13,6 +13,7 @@ namespace backtrail::recorder {
 namespace {
 
 constexpr std::array<std::string_view, 5> ending_names{"exited", "timed_out", "cancelled", "refused", "blocked"};
+constexpr std::array<std::string_view, 3> undo_names{"never", "unless_it_succeeds", "always"};
 
 /// Names the socket through its directory's descriptor, since an address holds only 107 bytes of path.
 template <typename Call>
@@ -39,6 +40,11 @@ event::ActionStarted read_call(const std::string& payload) {
                             .directory = fields.text("directory"),
                             .environment_changes = fields.all("variable"),
                             .stage = fields.text("stage")};
+  if (const std::string undo = fields.text("undo"); !undo.empty()) {
+    const auto* name = std::ranges::find(undo_names, undo);
+    if (name == undo_names.end()) throw Error(fmt::format("an action cannot be undone '{}'", undo));
+    call.undo = static_cast<event::Undo>(name - undo_names.begin());
+  }
   if (call.timeout < 0) throw Error("the action's timeout is negative");
   for (const std::string& change : call.environment_changes) {
     if (change.empty() || change[0] == '=') throw Error("a variable of the action has no name");
@@ -64,6 +70,7 @@ std::string encode_call(const event::ActionStarted& call) {
   fields.add("timeout_ns", call.timeout).add("has_input", call.has_input ? 1 : 0).add("call_id", call.call_id);
   fields.add("origin", call.origin).add("tool_input", call.arguments).add("agent", call.agent);
   fields.add("directory", call.directory).add_all("variable", call.environment_changes).add("stage", call.stage);
+  fields.add("undo", undo_names.at(static_cast<size_t>(call.undo)));
   return fields.add("actor", call.actor == event::Actor::harness ? "harness" : "agent").payload();
 }
 

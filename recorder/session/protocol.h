@@ -28,7 +28,8 @@ constexpr char close = 'C';  ///< Ends such an action: see `encode_end`.
 constexpr char screen = 'Y';
 /// The verdict lists what the policy holds: for each, `ticket`, `action`, `rule`, `left_ns`, `subject`, `reason`.
 constexpr char holds = 'L';
-constexpr char answer = 'D';  ///< Ends a hold: `ticket`, `approved`, `name`, `reason`.
+constexpr char answer = 'D';     ///< Ends a hold: `ticket`, `approved`, `name`, `reason`.
+constexpr char roll_back = 'K';  ///< Undoes the actions after `to`, and may `keep_edits`. The reply is `undone`.
 // From the supervisor.
 constexpr char begun = 'B';  ///< `index`. With `is_gated`, an assignment waits for a verdict, or else its result.
 constexpr char output = 'O';
@@ -36,6 +37,8 @@ constexpr char error = 'E';
 constexpr char result = 'R';   ///< `index`, `ending`, `exit_code`. Sent only once the action's events are durable.
 constexpr char verdict = 'V';  ///< The reply to a question.
 constexpr char notice = 'N';   ///< A line for whoever watches the action, and not for the agent.
+constexpr char diff = 'H';     ///< The next bytes of a dry run's patch.
+constexpr char undone = 'U';   ///< Before the result of an action that was undone: see recorder/undo/rollback.h.
 constexpr char stopped = 'T';  ///< The run is sealed.
 constexpr char failure = 'F';  ///< `cause`, `hint`.
 }  // namespace message

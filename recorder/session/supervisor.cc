@@ -20,6 +20,7 @@ Supervisor::Supervisor(Container& container, Books& books, Actions& actions, War
       warden_(warden),
       pacer_(pacer),
       tracer_(observer),
+      transactions_(container, books, actions, tracer_, warden.run().store, warden.run().start.setting),
       listener_(listen_in_session(directory)),
       socket_file_(open_file(join_path(directory, socket_name), O_PATH)),
       tether_(tether),
@@ -130,8 +131,9 @@ void Supervisor::obey(Client& client, const Frame& frame) {
     client.terminal = decode_size(frame.payload);
     event::ActionStarted call = kind == message::assign ? decode_assignment(frame.payload) : decode_call(frame.payload);
     if (kind == message::execute) warden_.choose_stage(call);
+    if (kind != message::reside) transactions_.prepare(call);
     client.call = std::move(call);
-  } else if ((action == nullptr || is_opened) && Warden::takes(kind)) {
+  } else if ((action == nullptr || is_opened) && (Warden::takes(kind) || kind == message::roll_back)) {
     client.question = Frame{kind, frame.payload};
   } else if (is_opened && (kind == message::input || kind == message::output || kind == message::error)) {
     const Stream stream = kind == message::output ? Stream::output : Stream::error;
@@ -151,6 +153,10 @@ void Supervisor::obey(Client& client, const Frame& frame) {
 }
 
 void Supervisor::reply(Client& client) {
+  if (client.question.value().kind == message::roll_back) {
+    client.answered = transactions_.roll_back(client.question.value().payload, *client.stream);
+    return;
+  }
   const std::optional<std::string> verdict =
       warden_.reply(client.question.value(), client.stream->socket(), client.action.value_or(0));
   if (!verdict) return;
@@ -192,6 +198,7 @@ void Supervisor::admit(Client& client, LiveAction& action) {
 
 void Supervisor::set_going(Client& client, LiveAction& action) {
   const event::ActionStarted call = std::exchange(client.call, std::nullopt).value();
+  transactions_.begin(action.index(), call, client.stream);
   if (!client.terminal) warden_.screen_output(action, call);
   if (client.request != message::assign) {
     return tracer_.follow(action.index(), action.launch(container_, call, client.terminal, pacer_.plumbing_for(call)));
@@ -232,8 +239,10 @@ void Supervisor::advance() {
     if (action.is_cut_short()) tracer_.kill(index);
     if (!action.has_exited() || (action.is_cut_short() && tracer_.has_processes(index))) continue;
     if (tracer_.has_processes(index) && action.is_settling() && tracer_.is_busy(index)) continue;
+    if (!transactions_.may_end(action, stopping_)) continue;
     if (!stopping_ && index != 0 && !pacer_.may_end(index)) continue;
     tracer_.settle();
+    transactions_.end(action);
     actions_.conclude(action);
   }
   if (stop_wanted_ && !stopping_ && pacer_.may_stop()) wind_down();

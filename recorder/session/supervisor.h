@@ -4,6 +4,7 @@
 #include <list>
 
 #include "recorder/session/warden.h"
+#include "recorder/undo/transactions.h"
 
 namespace backtrail::recorder {
 
@@ -70,6 +71,7 @@ class Supervisor {
   Warden& warden_;
   Pacer& pacer_;
   Tracer tracer_;
+  undo::Transactions transactions_;
   Fd listener_;
   Fd socket_file_;
   int tether_;

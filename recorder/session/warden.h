@@ -21,6 +21,7 @@ class Warden final : private policy::Venue {
   /// Becomes the books' gate, if there is a policy.
   Warden(const std::optional<policy::Policy>& policy, Run run, const policy::Judges& judges);
 
+  const Run& run() const { return run_; }
   policy::Arbiter& arbiter() { return arbiter_; }
   void watch(Poller& poller);
 

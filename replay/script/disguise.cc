@@ -45,6 +45,11 @@ FileState Disguise::on_changed(Author author, ObjectId file, const std::string& 
     masks_[file].real.modified = masks_[file].real.changed = 0;
   }
   FileState shown = plausible(file, path, real);
+  const auto mask = masks_.find(file);
+  if (mask != masks_.end() && !mask->second.keeps_inode &&
+      recorder::Identity(mask->second.real) != recorder::Identity(real)) {
+    mask->second.shown.inode = 0;  // An undo has made it anew, so it may take a new number.
+  }
   if (const std::optional<FileState> recorded = match(author.action, path, real, Use::take))
     shown = blend(file, shown, *recorded);
   wear(file, real, shown);
@@ -142,7 +147,8 @@ FileState Disguise::blend(ObjectId file, FileState shown, const FileState& recor
   // A file keeps one number for life, and no two living files share one, whatever was skipped.
   const auto mask = masks_.find(file);
   const auto holder = by_shown_inode_.find({recorded.device, recorded.inode});
-  const bool taken = holder != by_shown_inode_.end() && !ledger_.tree().find(holder->second)->names.empty();
+  const bool taken = holder != by_shown_inode_.end() && masks_.at(holder->second).shown.inode == recorded.inode &&
+                     !ledger_.tree().find(holder->second)->names.empty();
   const bool numbered = mask != masks_.end() && (mask->second.keeps_inode || mask->second.shown.inode != 0);
   if (!numbered && !taken) {
     shown.device = recorded.device;
