@@ -60,3 +60,7 @@ add_dependencies(mcp_tests backtrail)
 backtrail_tests(gates backtrail_analysis nlohmann_json::nlohmann_json)
 target_sources(gates_tests PRIVATE end_to_end/site.cc ../cli/demo_scenario.cc)
 add_dependencies(gates_tests backtrail)
+
+backtrail_tests(undo backtrail_client nlohmann_json::nlohmann_json)
+target_sources(undo_tests PRIVATE end_to_end/site.cc)
+add_dependencies(undo_tests backtrail)
