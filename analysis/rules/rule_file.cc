@@ -1,21 +1,18 @@
 #include "analysis/rules/rule_file.h"
 
-#include <toml++/toml.h>
-
 #include <algorithm>
 #include <set>
-#include <span>
 
 #include "analysis/rules/example.h"
 #include "analysis/rules/scan.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "base/toml_file.h"
 
 namespace backtrail::rules {
 namespace {
 
 using Kind = Pattern::Kind;
-using Names = std::span<const std::string_view>;
 
 constexpr auto file_keys = std::to_array<std::string_view>({"rule", "patterns", "given"});
 constexpr auto rule_keys =
@@ -31,34 +28,15 @@ constexpr std::string_view scope_key = "--scope";
 
 SharedPattern shared(Pattern pattern) { return std::make_shared<const Pattern>(std::move(pattern)); }
 
-std::string suggestion(std::string_view word, Names choices) {
-  const auto distance = [&](std::string_view choice) { return edit_distance(word, choice); };
-  const auto nearest = std::ranges::min_element(choices, {}, distance);
-  if (nearest == choices.end()) return {};
-  if (distance(*nearest) <= 1 + word.size() / 3) return fmt::format("did you mean '{}'?", *nearest);
-  std::string list;
-  for (const std::string_view choice : choices) (list += list.empty() ? "use one of: " : ", ") += choice;
-  return list;
-}
-
-/// The items of an array, or else the one value. None if there is none.
-std::vector<const toml::node*> items_of(const toml::node* node) {
-  if (node == nullptr) return {};
-  if (!node->is_array()) return {node};
-  std::vector<const toml::node*> items;
-  for (const toml::node& item : *node->as_array()) items.push_back(&item);
-  return items;
-}
-
 enum class Examples { tried, ignored };
 
-class Reader {
+class Reader : TomlFile {
  public:
   Reader(std::string file, const RuleFile& base, Examples examples)
-      : file_(std::move(file)), examples_(examples), inherited_(base.patterns) {}
+      : TomlFile(std::move(file)), examples_(examples), inherited_(base.patterns) {}
 
   RuleFile read(std::string_view text) && {
-    const toml::table top = parse(text);
+    const toml::table top = parse(text, "a rule file is TOML in UTF-8; put regular expressions in 'single quotes'");
     check_keys(top, file_keys);
     if (const toml::node* patterns = top.get("patterns")) {
       definitions_ = &table_in(*patterns, "patterns");
@@ -74,69 +52,15 @@ class Reader {
       for (const bool must_match : {true, false}) try_examples(rule, table, with_givens(givens, table), must_match);
     }
     if (ids.empty())
-      throw Error(file_ + " holds no rule", "begin each with [[rule]], as `backtrail scan --print-rules` shows");
+      throw Error(name() + " holds no rule", "begin each with [[rule]], as `backtrail scan --print-rules` shows");
     result_.patterns.merge(inherited_);
     return std::move(result_);
   }
 
  private:
-  [[noreturn]] void fail(const toml::source_region& place, std::string_view cause, const std::string& hint) const {
-    throw Error(fmt::format("{}:{}: {}", file_, place.begin.line, cause), hint);
-  }
-
-  [[noreturn]] void fail(const toml::node& node, std::string_view cause, const std::string& hint = {}) const {
-    fail(node.source(), cause, hint);
-  }
-
-  /// Gives the place of `node` to whatever `work` throws.
-  template <typename Work>
-  auto at(const toml::node& node, Work work) const {
-    try {
-      return work();
-    } catch (const Error& error) {
-      fail(node, error.what(), error.hint());
-    }
-  }
-
-  toml::table parse(std::string_view text) const {
-    if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
-      throw Error(file_ + " is in UTF-16", "save it as UTF-8");
-    try {
-      return toml::parse(text);
-    } catch (const toml::parse_error& error) {
-      fail(error.source(), error.description(),
-           "a rule file is TOML in UTF-8; put regular expressions in 'single quotes'");
-    }
-  }
-
-  void check_keys(const toml::table& table, Names known) const {
-    for (const auto& [key, value] : table) {
-      if (std::ranges::count(known, key.str()) > 0) continue;
-      fail(key.source(), fmt::format("unknown key '{}'", key.str()), suggestion(key.str(), known));
-    }
-  }
-
-  const toml::table& table_in(const toml::node& node, std::string_view key) const {
-    if (!node.is_table()) fail(node, fmt::format("'{}' must be a table", key));
-    return *node.as_table();
-  }
-
-  const std::string& text_in(const toml::node& node, std::string_view key) const {
-    if (!node.is_string()) fail(node, fmt::format("'{}' takes text", key), "put it in quotes");
-    return node.as_string()->get();
-  }
-
   const toml::node& required(const toml::table& rule, std::string_view key) const {
     if (!rule.contains(key)) fail(rule, fmt::format("the rule lacks '{}'", key), "docs/rules.md lists a rule's keys");
     return *rule.get(key);
-  }
-
-  template <typename Choice>
-  Choice choice_in(const toml::node& node, std::string_view key, Names names) const {
-    const std::string& word = text_in(node, key);
-    const auto found = std::ranges::find(names, word);
-    if (found == names.end()) fail(node, fmt::format("'{}' cannot be '{}'", key, word), suggestion(word, names));
-    return static_cast<Choice>(found - names.begin());
   }
 
   SharedPattern named(std::string_view name, const toml::node& use) {
@@ -202,7 +126,7 @@ class Reader {
 
   Rule rule_in(const toml::table& table) {
     check_keys(table, rule_keys);
-    Rule rule{.file = file_};
+    Rule rule{.file = name()};
     rule.id = text_in(required(table, "id"), "id");
     if (!Expression::regex(R"(\A[\w./-]+\z)").matches(rule.id)) {
       fail(*table.get("id"), fmt::format("'{}' cannot be an id", rule.id), "use letters, digits and - _ . /");
@@ -255,7 +179,6 @@ class Reader {
     }
   }
 
-  std::string file_;
   Examples examples_;
   std::map<std::string, SharedPattern, std::less<>> inherited_;
   const toml::table* definitions_ = nullptr;

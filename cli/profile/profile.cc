@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/path.h"
+#include "base/spelling.h"
 #include "base/text.h"
 #include "cli/network_options.h"
 
@@ -17,12 +18,9 @@ namespace backtrail::profile {
 namespace {
 
 std::string nearest_key(std::string_view name) {
-  const auto distance = [&](const Key& key) { return edit_distance(name, key.name); };
-  const Key& nearest = *std::ranges::min_element(keys, {}, distance);
-  if (distance(nearest) <= 1 + name.size() / 3) return fmt::format("did you mean '{}'?", nearest.name);
-  std::string list;
-  for (const Key& key : keys) (list += list.empty() ? "use one of: " : ", ") += key.name;
-  return list;
+  std::array<std::string_view, keys.size()> names;
+  std::ranges::transform(keys, names.begin(), &Key::name);
+  return suggestion(name, names);
 }
 
 class Reader {
