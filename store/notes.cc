@@ -68,6 +68,12 @@ std::vector<std::string> note_topics(Store& store, std::string_view topic_prefix
   return topics;
 }
 
+std::string name_of_topic(Store& store, std::string_view topic) {
+  const Reply reply =
+      store.backend().ask(request::Scan{.prefix = keys::of(keys::starts, note_prefix(topic)), .limit = 1});
+  return reply.records.empty() ? "" : store.find_run(keys::run_in(reply.records.front().key)).start.name;
+}
+
 std::vector<RunSummary> notes_about(Store& store, std::string_view run) {
   std::vector<RunSummary> notes;
   for (const std::string& topic : note_topics(store)) {

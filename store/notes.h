@@ -32,6 +32,8 @@ std::string write_note(Store& store, std::string_view topic, const event::RunSta
 
 /// The topics that have notes and begin so, in order.
 std::vector<std::string> note_topics(Store& store, std::string_view topic_prefix = {});
+/// The name that the first of a topic's notes has.
+std::string name_of_topic(Store& store, std::string_view topic);
 /// Of every topic.
 std::vector<RunSummary> notes_about(Store& store, std::string_view run);
 /// Gives the events of all notes whose ids begin so, note by note in the order of their ids, with one scan.

@@ -9,6 +9,7 @@
 #include "store/format/codec.h"
 #include "store/format/keys.h"
 #include "store/format/signer.h"
+#include "store/notes.h"
 #include "store/references.h"
 #include "store/store.h"
 
@@ -245,6 +246,9 @@ VerifyReport verify_run(Store& store, const std::string& run) {
   Audit audit(store);
   audit.load_signer();
   RunCheck(audit, run).run();
+  audit.attempt({run}, [&] {
+    for (const RunSummary& note : notes_about(store, run)) RunCheck(audit, note.id).run();
+  });
   return std::move(audit.report);
 }
 

@@ -13,12 +13,13 @@
 #include "cli/terminal.h"
 #include "store/bundle/bundle.h"
 #include "store/minimized.h"
+#include "store/notes.h"
 
 namespace backtrail {
 namespace {
 
 /// The runs to export, each once, and what their reader should be told.
-struct Selection {
+struct Shipment {
   std::vector<std::string> runs;
   std::vector<std::string> notes;
 
@@ -64,6 +65,15 @@ std::vector<RunSummary> chosen_runs(Store& store, const Arguments& arguments) {
                 "for example: backtrail export last -o run.bundle");
   }
   return named_or_selected_runs(store, arguments, "RUN");
+}
+
+/// Labels and scores go with a run.
+std::vector<std::string> with_their_notes(Store& store, const std::vector<std::string>& runs) {
+  std::vector<std::string> all = runs;
+  for (const std::string& run : runs) {
+    for (const RunSummary& note : notes_about(store, run)) all.push_back(note.id);
+  }
+  return all;
 }
 
 void prepare_to_write(const std::string& path, const Store& store) {
@@ -145,7 +155,7 @@ int export_as_bundle(const Arguments& arguments) {
   Store store(arguments.store());
   const std::vector<RunSummary> chosen = chosen_runs(store, arguments);
   const std::vector<RunSummary> all = store.runs();
-  Selection selection;
+  Shipment selection;
   for (const RunSummary& run : chosen) selection.add(run, all);
   for (const RunSummary& run : chosen) selection.add_findings(store, run, all);
 
@@ -153,7 +163,7 @@ int export_as_bundle(const Arguments& arguments) {
   if (chosen.empty()) {
     complain_of_no_runs();
   } else {
-    summary = write_to(path, store, selection.runs);
+    summary = write_to(path, store, with_their_notes(store, selection.runs));
     for (const std::string& note : selection.notes) complain(note);
     warn_of(summary.secrets);
   }

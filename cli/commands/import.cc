@@ -7,6 +7,7 @@
 #include "cli/terminal.h"
 #include "recorder/import/input.h"
 #include "store/bundle/bundle.h"
+#include "store/notes.h"
 
 namespace backtrail {
 namespace {
@@ -93,6 +94,7 @@ class ImportCommand {
       throw Error(source.path + " is a bundle, and --dry-run is for transcripts", "`backtrail verify` checks one");
     const auto show = [&](uint64_t bytes) { progress_.update(format_size(bytes)); };
     for (const ArrivedRun& arrived : import_bundle(source.path, store_, show)) {
+      if (is_note_id(arrived.id)) continue;
       const RunSummary run = store_.find_run(arrived.id);
       const char* remark = arrived.arrival == Arrival::already_here ? imported_before
                            : arrived.arrival == Arrival::extended   ? " (continues an earlier import)"

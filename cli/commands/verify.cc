@@ -1,5 +1,7 @@
 #include "store/verify.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/files.h"
 #include "base/text.h"
@@ -8,6 +10,7 @@
 #include "cli/terminal.h"
 #include "store/bundle/bundle.h"
 #include "store/file_state.h"
+#include "store/notes.h"
 #include "store/store.h"
 
 namespace backtrail {
@@ -27,9 +30,13 @@ Json report_json(const VerifyReport& report) {
                          {"batch", problem.batch},
                          {"description", problem.description}});
   };
+  Json runs = Json::array();
+  Json notes = Json::array();
+  for (const VerifiedRun& run : report.runs) (is_note_id(run.id) ? notes : runs).push_back(run_json(run));
   return Json::object({{"ok", report.ok()},
                        {"problems", Json::array(report.problems, problem_json)},
-                       {"runs", Json::array(report.runs, run_json)},
+                       {"runs", runs},
+                       {"notes", notes},
                        {"events", report.events},
                        {"batches", report.batches},
                        {"contents", report.contents},
@@ -62,7 +69,9 @@ void print_report(const VerifyReport& report, std::string_view whole) {
   const std::string verdict = report.ok()
                                   ? styled(Style::green, "Verified")
                                   : styled(Style::red, "FAILED with " + count_of(report.problems.size(), "problem"));
-  print("{}: {}, {} in {}, {}.\n", verdict, count_of(report.runs.size(), "run"), count_of(report.events, "event"),
+  const size_t notes = std::ranges::count_if(report.runs, is_note_id, &VerifiedRun::id);
+  print("{}: {}{}, {} in {}, {}.\n", verdict, count_of(report.runs.size() - notes, "run"),
+        notes == 0 ? "" : " with " + count_of(notes, "note"), count_of(report.events, "event"),
         count_of(report.batches, "batch", "batches"), count_of(report.contents, "stored content"));
   print_signers(report);
 }

@@ -9,6 +9,7 @@
 #include "store/bundle/format.h"
 #include "store/file_state.h"
 #include "store/format/signed_note.h"
+#include "store/notes.h"
 #include "store/references.h"
 #include "store/run_writer.h"
 
@@ -94,7 +95,9 @@ void BundleReader::read_header() {
   const std::vector<std::string_view> lines = split(text, '\n');
   std::set<std::string_view> seen;
   for (const std::string_view id : std::span(lines).subspan(1)) {
-    if (!is_run_id(id) || !seen.insert(id).second) throw Error("its list of runs is malformed");
+    // A note follows its run, so that a bundle cannot speak of runs that it does not hold.
+    const bool is_sound = is_run_id(id) || (is_note_id(id) && seen.contains(subject_of(id)));
+    if (!is_sound || !seen.insert(id).second) throw Error("its list of runs is malformed");
     runs_.emplace_back(id);
   }
   if (runs_.empty()) throw Error("it lists no runs");
