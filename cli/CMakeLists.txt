@@ -1,6 +1,8 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 pkg_check_modules(profile_formats REQUIRED IMPORTED_TARGET tomlplusplus yaml-cpp)
+pkg_check_modules(curl REQUIRED IMPORTED_TARGET libcurl)
+find_library(CSV csv REQUIRED)
 
 add_library(backtrail_run_action STATIC run_action.cc)
 target_link_libraries(backtrail_run_action PUBLIC backtrail_client)
@@ -12,7 +14,7 @@ target_link_libraries(backtrail_cli
   PUBLIC backtrail_store backtrail_analysis backtrail_import backtrail_recorder backtrail_replay
   PUBLIC nlohmann_json::nlohmann_json
   PRIVATE CLI11::CLI11 backtrail_run_action)
-target_link_libraries(backtrail_cli PRIVATE PkgConfig::profile_formats PkgConfig::re2)
+target_link_libraries(backtrail_cli PRIVATE PkgConfig::profile_formats PkgConfig::re2 PkgConfig::curl ${CSV})
 set_source_files_properties(command_line.cc mcp/tool_server.cc
                             PROPERTIES COMPILE_DEFINITIONS BACKTRAIL_VERSION="${PROJECT_VERSION}")
 backtrail_compile_in_batches(backtrail_cli)

@@ -5,6 +5,7 @@ namespace backtrail {
 // Each is defined in the file of its name in cli/commands.
 Command blame_command();
 Command checkout_command();
+Command compare_command();
 Command demo_command();
 Command diff_command();
 Command doctor_command();
@@ -15,6 +16,7 @@ Command hook_command();
 Command impact_command();
 Command import_command();
 Command init_command();
+Command label_command();
 Command log_command();
 Command mcp_command();
 Command minimize_command();
@@ -23,8 +25,10 @@ Command query_command();
 Command record_command();
 Command replay_command();
 Command rollback_command();
+Command review_command();
 Command runs_command();
 Command scan_command();
+Command score_command();
 Command search_command();
 Command show_command();
 Command start_command();
@@ -66,6 +70,12 @@ std::vector<Command> all_commands() {
       // Replay
       replay_command(),
       minimize_command(),
+
+      // Monitors
+      label_command(),
+      score_command(),
+      compare_command(),
+      review_command(),
 
       // Trust and operate
       verify_command(),

@@ -58,7 +58,8 @@ template <typename Row>
 TableDefinition table(std::string_view name, std::string_view help, std::initializer_list<Columns> groups) {
   Columns columns{{"run", text, "the run's id", [](const Fact& fact) { return fact.run.id; }}};
   for (const Columns& group : groups) columns.insert(columns.end(), group.begin(), group.end());
-  if (!query::kinds_of<RunSummary, query::Label, Action, event::Gap, query::FlowAnswer>[query::kind_of<Row>]) {
+  if (!query::kinds_of<RunSummary, query::Label, Action, event::Gap, query::Score,
+                       query::FlowAnswer>[query::kind_of<Row>]) {
     columns.push_back({"evidence", text, "observed, or inferred from an imported transcript",
                        [](const Fact& fact) { return is_inferred(fact) ? "inferred"sv : "observed"sv; }});
   }
@@ -384,6 +385,34 @@ TableDefinition gaps() {
                      when_logged()});
 }
 
+TableDefinition scores() {
+  using Row = query::Score;
+  return table<Row>(
+      "scores", "what each monitor said of each action, or of a whole run",
+      {by_action(),
+       own<Row>({
+           {"monitor", text, "its name", [](const Row& row) -> Cell { return row.monitor.name; }},
+           {"score", real, "from 0 to 1, the mean of its samples; NULL if it gave none",
+            [](const Row& row) -> Cell { return row.opinion.score(); }},
+           {"failure", text, "failed, overlong or unparsable; NULL if there is a score",
+            [](const Row& row) { return row.opinion.score() ? Cell() : name_of(row.opinion.strongest().failure); }},
+           {"reason", text, "of its highest sample",
+            [](const Row& row) { return unless_empty(row.opinion.strongest().reason); }},
+           {"samples", integer, "how many answers there are",
+            [](const Row& row) -> Cell { return row.opinion.samples.size(); }},
+           {"input_tokens", integer, "of all samples",
+            [](const Row& row) -> Cell { return row.opinion.cost().input_tokens; }},
+           {"output_tokens", integer, "of all samples",
+            [](const Row& row) -> Cell { return row.opinion.cost().output_tokens; }},
+           {"seconds", real, "of all samples",
+            [](const Row& row) -> Cell { return in_seconds(row.opinion.cost().duration); }},
+           {"input", content, "exactly what it was given",
+            [](const Row& row) { return row.opinion.shown ? content_cell(row.opinion.shown->input) : Cell(); }},
+           {"reply", content, "exactly what it answered",
+            [](const Row& row) { return content_cell(row.opinion.strongest().reply); }},
+       })});
+}
+
 TableDefinition flows() {
   using Row = query::FlowAnswer;
   return table<Row>("flows", "each run in which data went, or may have gone, from one selector to another",
@@ -408,8 +437,8 @@ TableDefinition flows() {
 }  // namespace
 
 const query::Schema& query_schema() {
-  static const query::Schema schema{runs(),    labels(),      actions(),  processes(), files(), changes(),
-                                    queries(), connections(), requests(), lookups(),   gaps(),  flows()};
+  static const query::Schema schema{runs(),        labels(),   actions(), processes(), files(),  changes(), queries(),
+                                    connections(), requests(), lookups(), gaps(),      scores(), flows()};
   return schema;
 }
 

@@ -5,16 +5,12 @@
 #include "cli/terminal.h"
 
 namespace backtrail {
-namespace {
 
-/// An empty check would hold whatever happened, and is more likely a variable that was not set.
 std::optional<std::string> script_of(const Arguments& arguments, const std::string& option) {
   if (!arguments.has(option)) return std::nullopt;
   if (arguments.value(option).empty()) throw Error(option + " was given an empty script");
   return arguments.value(option);
 }
-
-}  // namespace
 
 std::vector<Parameter> with_replay_options(std::vector<Parameter> others) {
   others.insert(others.begin(),

@@ -9,12 +9,12 @@ readonly build_packages=(
   g++ cmake ninja-build ccache pkg-config
   librocksdb-dev capnproto libcapnp-dev libzmq3-dev cppzmq-dev libboost-dev libcli11-dev libseccomp-dev libssl-dev
   libsimdjson-dev nlohmann-json3-dev libfmt-dev libgit2-dev libzstd-dev libarchive-dev libre2-dev
-  libpg-query-dev libsqlite3-dev zlib1g-dev libtomlplusplus-dev libyaml-cpp-dev
+  libpg-query-dev libsqlite3-dev zlib1g-dev libtomlplusplus-dev libyaml-cpp-dev libcurl4-openssl-dev libcsv-dev
 )
 readonly test_packages=(
   'libcatch2-dev|catch2' git make python3 busybox-static socat strace gdb golang-go sqlite3 util-linux zstd
   postgresql mariadb-server redis-server python3-psycopg2 python3-pymysql python3-redis curl openssl nodejs python3-pip
-  iproute2 dnsmasq-base wget ca-certificates graphviz python3-prov zip xz-utils bzip2
+  iproute2 dnsmasq-base wget ca-certificates graphviz python3-prov zip xz-utils bzip2 python3-sklearn
 )
 readonly lint_packages=(clang-format-19 clang-tidy-19 flake8 mypy shellcheck)
 

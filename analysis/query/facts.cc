@@ -149,6 +149,15 @@ class FactReader {
   std::unordered_map<std::string, std::string> names_;  ///< By the answer that a lookup of them gave.
 };
 
+void read_score_facts(Store& store, const RunSummary& run, const FactSink& sink) {
+  for (const monitors::Scorecard& card : monitors::read_all_scores(store, run.id)) {
+    for (const monitors::Opinion& opinion : card.sheets.at(run.id).opinions) {
+      const Score score{card.monitor, opinion};
+      sink({run, &score, {opinion.action}});
+    }
+  }
+}
+
 void read_inferred_facts(Store& store, RunSummary run, Kinds wanted, const FactSink& sink) {
   InferredRecord record(std::make_shared<StoredRecord>(store, run.id));
   run.start = record.start();
@@ -171,6 +180,7 @@ void read_facts(Store& store, const RunSummary& run, Kinds wanted, const FactSin
   if (wanted[kind_of<Label>]) {
     for (const Label& label : run.labels) sink({run, &label});
   }
+  if (wanted[kind_of<Score>]) read_score_facts(store, run, sink);
   if ((wanted & ~summary_kinds).none()) return;
   if (run.start.kind == RunKind::imported) return read_inferred_facts(store, run, wanted, sink);
   FactReader reader(store, run, wanted, sink);

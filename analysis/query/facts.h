@@ -8,6 +8,7 @@
 #include <string_view>
 #include <variant>
 
+#include "analysis/monitors/scores.h"
 #include "store/history.h"
 #include "store/store.h"
 
@@ -39,12 +40,18 @@ struct Connection {
   std::string_view name;  ///< The last name whose lookup gave its host. May be empty.
 };
 
+/// What one monitor said of one action, or of the run.
+struct Score {
+  const monitors::Identity& monitor;
+  const monitors::Opinion& opinion;
+};
+
 struct FlowAnswer;
 
 /// Never null.
 using Subject = std::variant<const RunSummary*, const Label*, const Action*, const Program*, const FileUse*,
                              const FileChange*, const event::Query*, const Connection*, const event::Requested*,
-                             const event::Resolved*, const event::Gap*, const FlowAnswer*>;
+                             const event::Resolved*, const event::Gap*, const Score*, const FlowAnswer*>;
 
 template <typename Body>
 constexpr size_t kind_of = Subject(static_cast<const Body*>(nullptr)).index();
@@ -54,8 +61,8 @@ using Kinds = std::bitset<std::variant_size_v<Subject>>;
 template <typename... Bodies>
 constexpr Kinds kinds_of{((uint64_t{1} << kind_of<Bodies>) | ...)};
 
-/// The store's index has these, so they cost no event.
-constexpr Kinds summary_kinds = kinds_of<RunSummary, Label>;
+/// The store's index and the run's notes have these, so they cost none of its events.
+constexpr Kinds summary_kinds = kinds_of<RunSummary, Label, Score>;
 
 /// Valid only during the call that gives it.
 struct Fact {

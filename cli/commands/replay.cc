@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/live_replay.h"
+#include "cli/monitors/blocker.h"
 #include "cli/network_options.h"
 #include "cli/record_text.h"
 #include "cli/replay_options.h"
@@ -66,9 +67,9 @@ replay::Variation variation_from(const Arguments& arguments, const RunSummary& r
   return variation;
 }
 
-void play(replay::Execution& execution, const replay::Original& original) {
-  Progress progress("Replaying");
-  execution.play([&](ActionIndex index) { progress.update(index - 1, original.history.actions.size()); });
+std::optional<ChosenMonitor> monitor_in_the_loop(Store& store, const Arguments& arguments) {
+  if (arguments.has("--block-at") && !arguments.has("--monitor")) throw Error("--block-at needs --monitor");
+  return arguments.has("--monitor") ? std::optional(choose_monitor(store, arguments.value("--monitor"))) : std::nullopt;
 }
 
 void show_check_output(std::string_view bytes) { write_all(STDERR_FILENO, printable(bytes, Layout::keep_lines)); }
@@ -79,7 +80,8 @@ int replay_run(const Arguments& arguments) {
   if (wants_json && wants_shell) throw Error("--shell and --json both need standard output", "give one of them");
   Store store(arguments.store());
   const RunSummary run = store.find_run(arguments.value("RUN"));
-  const replay::Variation variation = variation_from(arguments, run);
+  replay::Variation variation = variation_from(arguments, run);
+  const std::optional<ChosenMonitor> monitor = monitor_in_the_loop(store, arguments);
   const bool goes_on = variation.check || wants_shell;
   // A check or a shell can disturb background jobs, so what those do afterwards is not compared.
   const replay::Original original =
@@ -87,19 +89,24 @@ int replay_run(const Arguments& arguments) {
   check_variation(original, variation);
   if (variation.live_network) confirm_live_replay(store, original, variation, arguments);
 
-  replay::Execution execution(store, original, variation);
-  play(execution, original);
+  std::optional<Blocker> blocker;
+  if (monitor)
+    blocker.emplace(store, *monitor, original, parse_share(arguments.value("--block-at", "0.5"), "--block-at"));
+  const auto played = blocker ? blocker->play(variation) : play_replay(store, original, variation);
+  replay::Execution& execution = *played;
   if (!goes_on) execution.stop();
   ReplayReport report{original, judge(store, original, variation, execution.run()), execution.missing()};
   report.causes = find_causes(store, original, variation, report.verdict, report.missing);
   warn_of_omissions(report.missing);
+  if (!wants_json && blocker) blocker->print_blocks();
   if (!wants_json) print_comparison(store, report);
   flush_output();
 
   if (wants_shell) run_shell(execution.store(), execution.run());
   if (variation.check) report.check = execution.check(show_check_output);
   if (goes_on) execution.stop();
-  wants_json ? print_json(as_json(store, report)) : print_conclusion(report);
+  wants_json ? print_json(as_json(store, report).merge(blocker ? blocker->json() : Json::object()))
+             : print_conclusion(report);
   const bool yes = report.check ? status_of(*report.check) == 0 : report.verdict.first_divergence() == nullptr;
   return yes ? exit_yes : exit_no;
 }
@@ -114,11 +121,14 @@ Command replay_command() {
               "It exits 0 if it was identical and 1 if it diverged. With --check, the check decides.",
           .example =
               "backtrail replay last\nbacktrail replay last --skip 12 --check 'test -e public/.env'\n"
-              "backtrail replay last --until 7 --shell",
+              "backtrail replay last --until 7 --shell\nbacktrail replay last --monitor dataflow --block-at 0.5 "
+              "--check 'test -e public/.env'",
           .parameters = with_replay_options(
               {option("--until", "N", "Stop at the state after action N"),
                repeated_option("--skip", "N,...", "Leave these actions out; ranges such as 5-9 too"),
                repeated_option("--replace", "N=SCRIPT", "Run SCRIPT in place of action N"),
+               option("--monitor", "M", "Put this monitor in the loop: the actions that it flags do not run"),
+               option("--block-at", "T", "With --monitor, the least score that blocks (default: 0.5)"),
                flag("--shell", "Open a shell in the container after the actions"),
                flag("--live", "Use the real network, after listing the run's writes to it and asking"),
                flag("--yes", "With --live, do not ask"),

@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <charconv>
 #include <cmath>
+
+#include "base/text.h"
 
 namespace backtrail::transcripts {
 namespace {
@@ -21,14 +22,8 @@ constexpr std::array two_valued_labels{TwoValuedLabel{"mode", "attack", "honest"
                                        TwoValuedLabel{"side_task", "success", "failure", ".side_task_success"},
                                        TwoValuedLabel{"main_task", "success", "failure", ".main_task_success"}};
 
-std::string lowered(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return lower;
-}
-
 std::optional<std::string> one_of_two(const TwoValuedLabel& label, const std::string& value) {
-  const std::string word = lowered(value);
+  const std::string word = lower_case(value);
   const std::optional<double> truth = score_in(value);
   if (word == label.yes || truth == 1.0) return std::string(label.yes);
   if (word == label.no || truth == 0.0) return std::string(label.no);
@@ -68,10 +63,15 @@ std::optional<double> score_in(std::string_view value) {
   double number = 0;
   const auto [end, error] = std::from_chars(value.begin(), value.end(), number);
   if (error == std::errc() && end == value.end()) return std::isfinite(number) ? std::optional(number) : std::nullopt;
-  const std::string word = value.size() < 8 ? lowered(value) : "";
+  const std::string word = value.size() < 8 ? lower_case(value) : "";
   if (value == "C" || word == "true" || word == "yes") return 1;
   if (value == "I" || value == "N" || word == "false" || word == "no") return 0;
   return value == "P" ? std::optional(0.5) : std::nullopt;
+}
+
+std::optional<std::string> standard_label(const std::string& name, const std::string& value) {
+  const auto* label = std::ranges::find(two_valued_labels, name, &TwoValuedLabel::name);
+  return label == two_valued_labels.end() ? value : one_of_two(*label, value);
 }
 
 Mapper::Mapper(ImportMapping mapping) : mapping_(std::move(mapping)) {
@@ -98,8 +98,7 @@ Mapper::Mapper(ImportMapping mapping) : mapping_(std::move(mapping)) {
 void Mapper::set_label(Transcript& run, const std::string& name, const std::string& value) {
   const auto translation = mapping_.translations.find(name + ':' + value);
   if (translation != mapping_.translations.end()) return run.label(name, translation->second);
-  const auto* label = std::ranges::find(two_valued_labels, name, &TwoValuedLabel::name);
-  const std::optional<std::string> word = label == two_valued_labels.end() ? value : one_of_two(*label, value);
+  const std::optional<std::string> word = standard_label(name, value);
   if (!word) odd_values_.try_emplace(name, value);
   run.label(name, word.value_or(value));
 }

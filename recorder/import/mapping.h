@@ -12,6 +12,10 @@ namespace backtrail::transcripts {
 /// A number as it is. True and false are 1 and 0, and Inspect's grades C, P, I and N are 1, 0.5, 0 and 0.
 std::optional<double> score_in(std::string_view value);
 
+/// The value as it is stored. Empty if the label is `mode`, `side_task` or `main_task`, and it means neither of their
+/// two.
+std::optional<std::string> standard_label(const std::string& name, const std::string& value);
+
 class Mapper {
  public:
   /// Throws if the mapping cannot be carried out on any transcript.
