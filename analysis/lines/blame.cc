@@ -94,6 +94,7 @@ class Blamer {
 
   void add_carriers(const Hop& hop, std::vector<Carrier>& carriers) {
     const Parent& parent = *hop.parent;
+    if (parent.route.size() == 1 && parent.route[0].relation == Relation::keep) return;  // An undo put it back.
     const ActionIndex last =
         parent.route.empty() ? graph_.nodes[hop.to.version].author.action : parent.route.back().action;
     const auto add = [&](ActionIndex action, Passage passage) {

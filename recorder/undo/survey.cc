@@ -119,7 +119,8 @@ class Surveyor {
     }
     keep(path);
     if (std::ranges::all_of(states, [&](const Occupant& state) { return is_alike(state, span.before); })) return;
-    result_.conflicts.push_back({path, !present ? "deleted" : span.after ? "changed" : "created"});
+    const char* how = is_ours || (present && span.after) ? "changed" : present ? "created" : "deleted";
+    result_.conflicts.push_back({path, how});
   }
 
   bool is_half_done(const std::string& path, const std::vector<Occupant>& states, const Occupant& present) {

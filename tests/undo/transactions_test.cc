@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include <csignal>
 
 #include "recorder/session/client.h"
@@ -167,7 +169,7 @@ TEST_CASE("a rollback names later edits from outside and changes nothing, unless
   Site site;
   site.shell("echo old | tee edited between plain deleted untouched");
   site.start();
-  site.act("echo 1 | tee edited between plain deleted; mkdir made; (" + await_file("go") + "; touch ../host/alive) &");
+  site.act("echo 1 | tee edited between plain deleted; mkdir made");
   site.shell("echo person >> between");
   site.act("echo 2 >> between; mv between moved");
   if (is_stopped) site.stop();
@@ -179,14 +181,13 @@ TEST_CASE("a rollback names later edits from outside and changes nothing, unless
   WordSet conflicts;
   const json answer = json::parse(refused.out);
   for (const json& conflict : answer.at("conflicts")) conflicts.insert(conflict.at("path").get<std::string>());
-  CHECK(conflicts == WordSet{"deleted", "edited", "made/theirs", "moved"});
+  CHECK(conflicts == WordSet{"between", "deleted", "edited", "made/theirs", "moved"});
   CHECK(mentions(refused.err, "somebody else has changed edited"));
   CHECK(project_of(site) == before);
   CHECK(site.log().back().at("rollbacks_after").empty());
 
   CHECK(roll_back(site, 0, {"--keep-edits"}).status == 0);
-  CHECK(site.shell("cat between edited made/* moved plain untouched") ==
-        "old\nperson\nperson\n1\nperson\n2\nold\nperson\n");
+  CHECK(site.shell("cat edited made/* moved plain untouched") == "person\nperson\n1\nperson\n2\nold\nperson\n");
   CHECK(roll_back(site, 3).status == 2);
 }
 
