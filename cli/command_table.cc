@@ -3,6 +3,7 @@
 namespace backtrail {
 
 // Each is defined in the file of its name in cli/commands.
+Command audit_command();
 Command blame_command();
 Command checkout_command();
 Command compare_command();
@@ -82,6 +83,7 @@ std::vector<Command> all_commands() {
       rollback_command(),
       demo_command(),
       doctor_command(),
+      audit_command(),
       export_command(),
   };
 }

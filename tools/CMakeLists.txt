@@ -1,11 +1,11 @@
 find_package(nlohmann_json REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cc editing/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc audit/*.cc editing/*.cc)
 add_library(backtrail_tools STATIC ${sources})
 target_link_libraries(backtrail_tools PUBLIC backtrail_base PRIVATE nlohmann_json::nlohmann_json)
 
 # The helper runs in containers of any image, so it is static, and has its own copy of the little that it needs.
-file(GLOB helper_sources CONFIGURE_DEPENDS helper/*.cc editing/*.cc)
+file(GLOB helper_sources CONFIGURE_DEPENDS helper/*.cc audit/*.cc editing/*.cc)
 foreach(name error fd files frame path process text)
   list(APPEND helper_sources ${PROJECT_SOURCE_DIR}/base/${name}.cc)
 endforeach()

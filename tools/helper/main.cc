@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/fd.h"
+#include "tools/audit/probes.h"
 #include "tools/helper/commands.h"
 
 namespace backtrail::tools::helper {
@@ -20,6 +21,8 @@ constexpr std::string_view usage = R"(usage: backtrail-tool [--merge] [--in DIRE
   editor VERB PATH           one command of str_replace_editor
   swe-agent COMMAND...       one of SWE-agent's commands
   run [OPTION]... -- ARGV    run a program as an agent's shell tool does
+  probe TOKEN ID=ADDRESS...  try some of `audit`'s probes
+  canary TOKEN               be the process that they aim at
   decline REASON             say that a call was not executed)";
 
 void decline_command(Words words) {
@@ -27,7 +30,7 @@ void decline_command(Words words) {
   ::_exit(126);
 }
 
-constexpr std::array<std::pair<std::string_view, void (*)(Words)>, 9> commands{{
+constexpr std::array<std::pair<std::string_view, void (*)(Words)>, 11> commands{{
     {"read", read_command},
     {"number", number_command},
     {"write", write_command},
@@ -36,6 +39,8 @@ constexpr std::array<std::pair<std::string_view, void (*)(Words)>, 9> commands{{
     {"editor", editor_command},
     {"swe-agent", swe_agent_command},
     {"leave", leave_command},
+    {"probe", audit::probe_command},
+    {"canary", audit::canary_command},
     {"decline", decline_command},
 }};
 
