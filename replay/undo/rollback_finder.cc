@@ -1,5 +1,7 @@
 #include "replay/undo/rollback_finder.h"
 
+#include <algorithm>
+
 namespace backtrail::replay {
 
 void RollbackFinder::apply(const Event& event, const FileTree& tree) {
@@ -14,6 +16,12 @@ void RollbackFinder::apply(const Event& event, const FileTree& tree) {
 }
 
 std::vector<Rollback> RollbackFinder::take_out_of(History& history) const {
+  // What a replay copies from the record is an outside edit to it, which its own rollback would leave.
+  const auto is_copied = [](const Action& action) { return action.call.argv.empty() && !action.changes.empty(); };
+  const auto has_residents = [](const auto& entry) { return !entry.second.by_resident.empty(); };
+  if (std::ranges::any_of(history.actions, is_copied) || std::ranges::any_of(history.outside, has_residents)) {
+    return rollbacks_;
+  }
   for (const auto& [before, paths] : left_) {
     const auto edits = history.outside.find(before);
     if (edits == history.outside.end()) continue;

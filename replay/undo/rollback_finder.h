@@ -14,7 +14,7 @@ class RollbackFinder {
  public:
   /// Takes every event, with the files as they stand after it.
   void apply(const Event& event, const FileTree& tree);
-  /// Removes their changes from the history's outside edits, and returns them.
+  /// Returns them, and removes their changes from the history's outside edits where repeating them is enough.
   std::vector<Rollback> take_out_of(History& history) const;
 
  private:
