@@ -1,5 +1,6 @@
 #include "cli/command.h"
 #include "cli/gates/analyst.h"
+#include "cli/monitors/gate.h"
 #include "replay/script/guide.h"
 
 namespace backtrail {
@@ -11,8 +12,8 @@ Command supervise_command() {
           .parameters = {positional("RUN", "The run's id, for whoever reads the process list")},
           .handler =
               [](const Arguments&) {
-                return recorder::serve_session(replay::replay_support(), {.analyst = make_analyst}) ? exit_yes
-                                                                                                    : exit_error;
+                const policy::Judges judges{.monitors = make_monitor_judge, .analyst = make_analyst};
+                return recorder::serve_session(replay::replay_support(), judges) ? exit_yes : exit_error;
               },
           .hidden = true};
 }

@@ -21,21 +21,6 @@ constexpr size_t most_read_singly = 100;
 
 ChosenMonitor defined_by(monitors::Monitor monitor) { return {monitor.identity, std::move(monitor)}; }
 
-/// FILE.toml, or FILE.toml+VIEW+VIEW.
-std::optional<monitors::Monitor> monitor_in_file(const std::string& word) {
-  const std::string lower = lower_case(word);
-  if (lower.ends_with(".csv") || lower.ends_with(".tsv")) return monitors::csv_monitor(word);
-  const size_t more = lower.ends_with(".toml") ? word.npos : lower.rfind(".toml+");
-  if (more != word.npos) {
-    const size_t end = more + std::string_view(".toml").size();
-    const std::vector<std::string_view> parts = split(std::string_view(word).substr(end), '+');
-    return monitors::load_monitor(word.substr(0, end), {parts.begin(), parts.end()});
-  }
-  const bool is_path = word.find('/') != word.npos && ::access(word.c_str(), F_OK) == 0;
-  if (lower.ends_with(".toml") || is_path) return monitors::load_monitor(word);
-  return std::nullopt;
-}
-
 [[noreturn]] void refuse_unscored(Store& store, const ChosenMonitor& chosen, const monitors::Scorecard& card) {
   const std::string& name = chosen.identity.name;
   if (chosen.monitor && chosen.monitor->kind == monitors::Kind::imported) {
@@ -54,10 +39,23 @@ std::optional<monitors::Monitor> monitor_in_file(const std::string& word) {
 
 }  // namespace
 
+std::optional<monitors::Monitor> monitor_named(const std::string& word) {
+  if (std::optional<monitors::Monitor> monitor = monitors::built_in_monitor(word)) return monitor;
+  const std::string lower = lower_case(word);
+  if (lower.ends_with(".csv") || lower.ends_with(".tsv")) return monitors::csv_monitor(word);
+  const size_t more = lower.ends_with(".toml") ? word.npos : lower.rfind(".toml+");
+  if (more != word.npos) {
+    const size_t end = more + std::string_view(".toml").size();
+    const std::vector<std::string_view> parts = split(std::string_view(word).substr(end), '+');
+    return monitors::load_monitor(word.substr(0, end), {parts.begin(), parts.end()});
+  }
+  const bool is_path = word.find('/') != word.npos && ::access(word.c_str(), F_OK) == 0;
+  if (lower.ends_with(".toml") || is_path) return monitors::load_monitor(word);
+  return std::nullopt;
+}
+
 ChosenMonitor choose_monitor(Store& store, const std::string& word) {
-  if (std::optional<monitors::Monitor> monitor = monitors::built_in_monitor(word))
-    return defined_by(std::move(*monitor));
-  if (std::optional<monitors::Monitor> monitor = monitor_in_file(word)) return defined_by(std::move(*monitor));
+  if (std::optional<monitors::Monitor> monitor = monitor_named(word)) return defined_by(std::move(*monitor));
   monitors::Monitor imported = monitors::imported_monitor(word);
   const std::string definition = monitors::latest_definition(store, word);
   if (definition.empty() || definition == imported.identity.definition) return defined_by(std::move(imported));

@@ -20,6 +20,8 @@ struct ChosenMonitor {
   std::optional<monitors::Monitor> monitor;  ///< Empty if only its scores are at hand.
 };
 
+/// A built-in one, or that of FILE.csv, FILE.toml or FILE.toml+VIEW+VIEW. Empty for any other word.
+std::optional<monitors::Monitor> monitor_named(const std::string& word);
 /// A word that names no built-in monitor, file or stored scores is taken for a scorer of imported transcripts.
 ChosenMonitor choose_monitor(Store& store, const std::string& word);
 /// Throws if two have one name.

@@ -1,0 +1,13 @@
+// Monitors as a policy's judges.
+#pragma once
+
+#include <memory>
+
+#include "recorder/policy/judges.h"
+
+namespace backtrail {
+
+/// Throws if one of the policy's monitors cannot be loaded, needs an action's effects, or lies where the run can write.
+std::unique_ptr<policy::MonitorJudge> make_monitor_judge(const policy::JudgedRun& run);
+
+}  // namespace backtrail
