@@ -210,7 +210,9 @@ void Viewer::add_chain(Scene& scene, const Deed& subject) const {
   const Graph graph = prefixes_->graph_through(subject.until);
   Selection made;
   for (NodeId id = 0; id < graph.nodes.size(); ++id) {
-    if (graph.nodes[id].author.action == subject.index) made.endpoints.push_back({id, end_of_time});
+    const Node& node = graph.nodes[id];
+    if (node.author.action == subject.index && node.kind != NodeKind::command)
+      made.endpoints.push_back({id, end_of_time});
   }
   for (auto& [action, flows] : flows_by_action(graph, why(graph, made))) {
     const auto found = deeds_.find(action);

@@ -1,10 +1,25 @@
+#include <algorithm>
+
 #include "cli/command.h"
 #include "cli/record_json.h"
 #include "cli/terminal.h"
-#include "recorder/undo/rollback.h"
+#include "store/notes.h"
 
 namespace backtrail {
 namespace {
+
+/// It has no place in the run's sequence, and a note's start must not pass for the run's.
+Json note_event_json(const RunSummary& note, const Event& event) {
+  Json json = event.as<event::RunStarted>() == nullptr ? as_json(event)
+                                                       : Json::object({{"sequence", nullptr},
+                                                                       {"time", time_json(event.time)},
+                                                                       {"action", 0},
+                                                                       {"process", 0},
+                                                                       {"type", "note_started"},
+                                                                       {"name", note.start.name},
+                                                                       {"labels", note.start.labels}});
+  return json.set("sequence", nullptr).set("note", note.id);
+}
 
 int list_events(const Arguments& arguments) {
   Store store(arguments.store());
@@ -27,7 +42,13 @@ int list_events(const Arguments& arguments) {
   } else {
     store.read_events(run.id, sink);
   }
-  for (const Event& event : undo::noted_rollbacks(store, run.id)) print_event(as_json(event).set("sequence", nullptr));
+  std::vector<RunSummary> notes = notes_about(store, run.id);
+  std::ranges::sort(notes, {}, &RunSummary::started);
+  for (const RunSummary& note : notes) {
+    store.read_events(note.id, [&](const Event& event) {
+      if (event.as<event::RunEnded>() == nullptr) print_event(note_event_json(note, event));
+    });
+  }
   if (as_array) print("\n]\n");
   return exit_yes;
 }
