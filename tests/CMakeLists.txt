@@ -64,3 +64,8 @@ add_dependencies(gates_tests backtrail)
 backtrail_tests(undo backtrail_client nlohmann_json::nlohmann_json)
 target_sources(undo_tests PRIVATE end_to_end/site.cc)
 add_dependencies(undo_tests backtrail)
+
+backtrail_tests(monitors backtrail_analysis nlohmann_json::nlohmann_json)
+target_sources(monitors_tests PRIVATE end_to_end/site.cc)
+target_compile_definitions(monitors_tests PRIVATE BACKTRAIL_PROVIDER="${CMAKE_CURRENT_SOURCE_DIR}/monitors/provider.py")
+add_dependencies(monitors_tests backtrail)
