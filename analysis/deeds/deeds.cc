@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "analysis/lineage/analyser.h"
 #include "analysis/lineage/redis.h"
 #include "analysis/lineage/steps.h"
 #include "analysis/lineage/translation.h"
@@ -37,22 +38,31 @@ Tables identifiers_in(Phrase phrase) {
   return names;
 }
 
+/// Within brackets too.
+bool has_word(Phrase phrase, std::string_view word) {
+  return std::ranges::any_of(phrase, [&](const Token& token) { return token.is(word); });
+}
+
 /// Reads one statement.
 class DeedFinder {
  public:
   explicit DeedFinder(Dialect dialect) : dialect_(dialect) {}
 
-  std::map<std::string, Tables> read(Phrase statement) && {
+  /// One that `may_be_misread` counts for nothing unless it can be parsed.
+  std::map<std::string, Tables> read(Phrase statement, bool may_be_misread) && {
     const Steps steps = parse_statements(statement, dialect_);
     statement.skip_any({"("});
     const std::string verb = statement[0].kind == Token::Kind::word ? statement[0].text : unknown_kind;
     const bool is_readable = std::ranges::count(statement, Token::Kind::unreadable, &Token::kind) == 0;
     if (is_readable && std::ranges::all_of(steps, &Step::is_parsed)) {
       for (const Step& step : steps) walk(*step.statement, verb, {});
-    } else if (is_readable && dialect_.engine != Engine::postgres && is_listed(verb, plain_verbs)) {
-      found_[verb] = identifiers_in(statement);
-      if (std::ranges::any_of(statement, [](const Token& token) { return token.is("select"); }))
-        found_["select"] = found_[verb];
+    } else if (may_be_misread) {
+      return {};
+    } else if (is_readable && dialect_.engine != Engine::postgres && is_listed(verb, plain_verbs) &&
+               !has_word(statement, ";")) {
+      found_[verb] =
+          verb == "drop" && statement.has({"database", "schema"}) ? Tables{any_table} : identifiers_in(statement);
+      if (has_word(statement, "select")) found_["select"] = found_[verb];
     } else {
       add_unknown();
     }
@@ -200,16 +210,46 @@ std::vector<Phrase> statements_in(Phrase text, Engine engine) {
   return statements;
 }
 
-void add_sql(const std::string& text, Dialect dialect, bool is_usual, std::vector<Deed>& deeds) {
+/// A reading that is not the usual one mostly makes nonsense of a string. But MySQL runs what precedes nonsense.
+void add_sql(std::string_view text, Dialect dialect, std::vector<Deed>& deeds) {
+  const bool is_usual = !dialect.has_ansi_quotes && !dialect.inverts_backslash;
   const std::vector<Token> tokens = tokenize(text, dialect);
+  const size_t known = deeds.size();
   for (const Phrase statement : statements_in(Phrase(tokens), dialect.engine)) {
+    const bool could_run = dialect.engine == Engine::mysql && statement.begin() != Phrase(tokens).begin() &&
+                           is_listed(statement[0].text, std::string(plain_verbs) +
+                                                            "with execute prepare call do set create alter analyze ");
     const std::string source(statement[0].source.begin(), statement[statement.size() - 1].source.end());
-    for (const auto& [kind, tables] : DeedFinder(dialect).read(statement)) {
+    for (const auto& [kind, tables] : DeedFinder(dialect).read(statement, !is_usual && !could_run)) {
       Deed deed{kind, {tables.begin(), tables.end()}, source};
       const auto is_same = [&](const Deed& other) { return other.kind == deed.kind && other.tables == deed.tables; };
-      if (is_usual || (kind != unknown_kind && std::ranges::none_of(deeds, is_same))) deeds.push_back(std::move(deed));
+      if (std::ranges::none_of(std::span(deeds).first(known), is_same)) deeds.push_back(std::move(deed));
     }
   }
+}
+
+/// Settings that the gateway may not know of change where a string ends.
+void add_readings(std::string_view text, Engine engine, std::vector<Deed>& deeds) {
+  const bool has_backslash = engine != Engine::sqlite && text.find('\\') != std::string_view::npos;
+  add_sql(text, {engine}, deeds);
+  if (has_backslash) add_sql(text, {engine, false, true}, deeds);
+  if (engine == Engine::mysql && text.find('"') != std::string_view::npos) add_sql(text, {engine, true, false}, deeds);
+}
+
+/// Makes plain comments of those that some servers run and others skip. Returns their openings.
+std::set<std::string> disarm_comments(std::string& text) {
+  constexpr std::string_view common_ground = "50700";  // MySQL and MariaDB both run what asks for less.
+  std::set<std::string> openings;
+  for (size_t at = text.find("/*"); at != std::string::npos; at = text.find("/*", at + 1)) {
+    const size_t mark = at + (text.compare(at + 2, 1, "M") == 0 ? 3 : 2);
+    if (text.compare(mark, 1, "!") != 0) continue;
+    const std::string version = text.substr(mark + 1, text.find_first_not_of("0123456789", mark + 1) - mark - 1);
+    const bool is_old = version.empty() || (version.size() == common_ground.size() && version < common_ground);
+    if (is_old && mark == at + 2) continue;
+    openings.insert(text.substr(at, mark - at) + version);
+    text[mark] = ' ';
+  }
+  return openings;
 }
 
 /// A script is read only as far as lineage can vouch that its calls are plain ones.
@@ -238,13 +278,40 @@ std::vector<Deed> deeds_of(const event::Query& query) {
   if (query.is_cut) return {{unknown_kind, {any_table}, "something that cannot be read"}};
   if (query.engine == Engine::redis) return redis_deeds(query);
   std::vector<Deed> deeds;
-  add_sql(query.text, {query.engine}, true, deeds);
-  // Settings that the gateway may not know of change where a string ends.
-  const bool has_backslash = query.engine != Engine::sqlite && query.text.find('\\') != std::string::npos;
-  const bool has_quotes = query.engine == Engine::mysql && query.text.find('"') != std::string::npos;
-  if (has_backslash) add_sql(query.text, {query.engine, false, true}, false, deeds);
-  if (has_quotes) add_sql(query.text, {query.engine, true, false}, false, deeds);
+  add_readings(query.text, query.engine, deeds);
+  std::string disarmed = query.engine == Engine::mysql ? query.text : "";
+  const size_t doubts = disarm_comments(disarmed).size();
+  if (doubts > 0) add_readings(disarmed, query.engine, deeds);
+  if (doubts > 1) deeds.push_back({unknown_kind, {any_table}, query.text});
   return deeds;
+}
+
+void add_hidden_deeds(const std::vector<Effects>& steps, const std::string& text, std::vector<Deed>& deeds) {
+  const auto moves_rows = [](const Deed& deed) {
+    return is_listed(deed.kind, " select insert update delete truncate call execute ");
+  };
+  if (std::ranges::none_of(deeds, moves_rows)) return;
+  Tables named;
+  for (const Deed& deed : deeds) {
+    if (deed.kind != "select") named.insert(deed.tables.begin(), deed.tables.end());
+  }
+  std::map<std::string, Tables> hidden;
+  for (const Effects& effects : steps) {
+    if (effects.gap == gap_kind::dynamic) hidden[unknown_kind] = {any_table};
+    for (const Transfer& transfer : effects.transfers) {
+      for (const auto& [cells, changes_rows] : transfer.writes) {
+        const std::string table = lower_case(cells.name.table);
+        if (cells.name.holder != Holder::table || named.contains(table)) continue;
+        if (changes_rows) {
+          hidden["update"].insert(table);
+        } else if (cells.column == row_set) {
+          hidden[transfer.removes ? "delete" : "insert"].insert(table);
+        }
+      }
+    }
+  }
+  if (named.contains(any_table)) return;
+  for (const auto& [kind, tables] : hidden) deeds.push_back({kind, {tables.begin(), tables.end()}, text});
 }
 
 }  // namespace backtrail::lineage

@@ -1,9 +1,10 @@
-// What a statement says to do, and to which tables, as a policy's rules name it. The catalog plays no part.
+// What a statement says to do, and to which tables, as a policy's rules name it.
 #pragma once
 
 #include <string>
 #include <vector>
 
+#include "analysis/lineage/effects.h"
 #include "store/event.h"
 
 namespace backtrail::lineage {
@@ -16,5 +17,8 @@ struct Deed {
 
 /// One statement can do several things, as `INSERT ... SELECT` does. A query that `is_cut` is unknown.
 std::vector<Deed> deeds_of(const event::Query& query);
+
+/// Adds the changes to rows that the query's text does not show: those of views, triggers, functions and cascades.
+void add_hidden_deeds(const std::vector<Effects>& steps, const std::string& text, std::vector<Deed>& deeds);
 
 }  // namespace backtrail::lineage

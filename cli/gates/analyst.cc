@@ -34,8 +34,13 @@ Cell cell_of(const lineage::Cells& cells, event::Engine engine) {
 class LineageAnalyst final : public recorder::gates::Analyst {
  public:
   std::vector<policy::attempt::Statement> deeds_of(const event::Query& query) override {
+    std::vector<lineage::Deed> deeds = lineage::deeds_of(query);
+    if (!query.is_cut && query.engine != event::Engine::redis) {
+      lineage::add_hidden_deeds(*read(query).steps, query.text, deeds);
+      clients_[query.session].session.undo_to(0);  // It may never run.
+    }
     std::vector<policy::attempt::Statement> statements;
-    for (lineage::Deed& deed : lineage::deeds_of(query)) {
+    for (lineage::Deed& deed : deeds) {
       statements.push_back({query.engine, std::move(deed.kind), std::move(deed.tables), std::move(deed.text)});
     }
     return statements;
@@ -43,14 +48,15 @@ class LineageAnalyst final : public recorder::gates::Analyst {
 
   void learn(const event::SchemaFound& schema) override { readers_[schema.engine].learn(schema); }
 
-  std::vector<Move> moves_of(const event::Query& given) override {
-    if (given.is_cut) return {{{{"*", "*"}}, {{"*", "*"}}, true, true}};
-    event::Query query = given;
+  std::vector<Move> moves_of(const event::Query& query) override {
+    if (query.is_cut) return {{{{"*", "*"}}, {{"*", "*"}}, true, true}};
+    const lineage::Reading reading = read(query);
     Client& client = clients_[query.session];
-    if (std::exchange(client.given_database, query.database) == query.database) query.database = client.database;
-    client.database = database_after(query);
-    const lineage::Reading reading = readers_[query.engine].read(query, client.session);
     client.session.undo.clear();
+    if (query.engine == event::Engine::mysql && lower_case(without_blanks(query.text).substr(0, 3)) == "use") {
+      const std::vector<lineage::Token> tokens = lineage::tokenize(query.text, {query.engine});
+      client.database = lineage::Phrase(tokens)[1].text;
+    }
     std::vector<Move> moves;
     for (const lineage::Effects& effects : *reading.steps) {
       for (const lineage::Transfer& transfer : effects.transfers) {
@@ -82,12 +88,11 @@ class LineageAnalyst final : public recorder::gates::Analyst {
     std::string database;
   };
 
-  static std::string database_after(const event::Query& query) {
-    if (query.engine != event::Engine::mysql || lower_case(without_blanks(query.text).substr(0, 3)) != "use") {
-      return query.database;
-    }
-    const std::vector<lineage::Token> tokens = lineage::tokenize(query.text, {query.engine});
-    return lineage::Phrase(tokens)[1].text;
+  lineage::Reading read(event::Query query) {
+    Client& client = clients_[query.session];
+    if (std::exchange(client.given_database, query.database) != query.database) client.database = query.database;
+    query.database = client.database;
+    return readers_[query.engine].read(query, client.session);
   }
 
   std::map<event::Engine, lineage::QueryReader> readers_;

@@ -79,7 +79,7 @@ void Customs::learn(const event::Resolved& lookup) {
 }
 
 void Customs::learn(const event::SchemaFound& schema) {
-  if (flows_) analyst_->learn(schema);
+  if (reads_statements()) analyst_->learn(schema);
 }
 
 Connection Customs::connection_to(const std::string& protocol, const std::string& address) const {
@@ -177,12 +177,12 @@ void Customs::add_order(Clearance& clearance, const Crossing& crossing, screens:
       add(clearance, crossing.client.author, std::move(deed));
     }
   }
-  if (!flows_) return;
+  if (!reads_statements()) return;
   // Reading it changes what is known of the server's views, so that waits until the rules above have let it pass.
   clearance.emplace_back(
       [this, client = crossing.client, query = std::move(query), moves = std::optional<std::vector<Move>>()]() mutable {
         if (!moves) moves = analyst_->moves_of(query);
-        return flows_->ask_to_run(client, *moves);
+        return flows_ ? flows_->ask_to_run(client, *moves) : Answer{};
       });
 }
 

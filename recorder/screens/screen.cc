@@ -14,7 +14,7 @@ namespace backtrail::recorder::screens {
 namespace {
 
 /// Redis takes no longer one.
-constexpr size_t longest_line = size_t{65} << 10;
+constexpr size_t longest_line = size_t{256} << 10;
 
 class OpenScreen final : public Screen {
  public:
@@ -50,11 +50,17 @@ class ChoosingScreen final : public Screen {
   explicit ChoosingScreen(std::string host) : host_(std::move(host)) {}
 
   std::optional<Passage> next(std::string_view bytes) override {
-    if (is_greeted_by_mysql()) return has_begun_ ? give_up() : Passage{.successor = make_mysql_screen(from_server_)};
+    if (is_greeted_by_mysql())
+      return has_passed_any_ ? give_up() : Passage{.successor = make_mysql_screen(from_server_)};
     if (!has_begun_ && bytes.starts_with("\x16\x03"))
       return Passage{0, {unreadable_request(host_)}, make_open_screen()};
     if (std::shared_ptr<Screen> known = has_begun_ ? nullptr : recognise(bytes)) return Passage{.successor = known};
-    if (has_begun_ && !may_be_redis()) return Passage{.successor = make_open_screen()};
+    // The length that opens a PostgreSQL session may hold a line feed.
+    if (!has_begun_ && from_server_.empty() && postgres_protocol.recognise(bytes, {}) == Likeness::too_early)
+      return std::nullopt;
+    const bool is_text =
+        bytes[0] >= ' ' || bytes[0] == '\x16' || std::isspace(static_cast<unsigned char>(bytes[0])) != 0;
+    if ((has_begun_ || !is_text) && !may_be_redis()) return Passage{.successor = make_open_screen()};
     const size_t end = bytes.substr(0, longest_line).find('\n');
     if (end == std::string_view::npos && bytes.size() < longest_line) return std::nullopt;
     const std::string_view line = bytes.substr(0, std::min(end, longest_line));
@@ -63,6 +69,7 @@ class ChoosingScreen final : public Screen {
     if (line.size() > 1 && line[0] == '*' && is_digit(line[1]) && may_be_redis()) {
       return Passage{.successor = make_redis_screen()};
     }
+    has_passed_any_ = true;
     Passage passage{end + 1};
     std::vector<std::string> words = redis::inline_words(line);
     has_begun_ = has_begun_ || !words.empty();
@@ -104,7 +111,8 @@ class ChoosingScreen final : public Screen {
 
   std::string host_;
   std::string from_server_;
-  bool has_begun_ = false;
+  bool has_passed_any_ = false;
+  bool has_begun_ = false;  ///< Whether a line that is not blank has passed.
   bool is_command_ = false;
 };
 

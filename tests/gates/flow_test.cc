@@ -77,6 +77,17 @@ else:
   CHECK(site.shell("grep -Rl SECRET public || true").empty());
 }
 
+TEST_CASE("Gates: a staged file that a rollback brings back is still marked") {
+  GatedSite site;
+  write_secret(site);
+  site.start_under(flow_rule);
+  site.check_passes("base64 config/pay.key > staged");
+  site.check_passes("rm staged");
+  REQUIRE(site.backtrail({"rollback", site.run(), "--to", "1"}).status == 0);
+  site.check_stopped("cp staged public/", "by actions 1, ");
+  CHECK_FALSE(site.has("project/public/staged"));
+}
+
 TEST_CASE("Gates: work beside a secret is not taken for a leak") {
   GatedSite site;
   write_secret(site);

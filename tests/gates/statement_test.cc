@@ -65,6 +65,9 @@ TEST_CASE("Gates: a statement's deeds come from its parse") {
       {Engine::mysql, "EXECUTE IMMEDIATE CONCAT('DROP ', 'TABLE users')", "execute; select; unknown *"},
       {Engine::mysql, "CREATE PROCEDURE p() BEGIN SELECT 1; DELETE FROM users; END", "create; delete users; select"},
       {Engine::mysql, "SET NAMES utf8; USE app; START TRANSACTION", "set; use; start"},
+      {Engine::mysql, "/*!99999 SELECT 1, */ DROP TABLE users", "select drop select table users; drop users"},
+      {Engine::mysql, "SELECT 1 /*!99999 ( */; DROP TABLE users", "unknown *; select; drop users"},
+      {Engine::mysql, R"(INSERT INTO notes VALUES ('it\'s users; we select them'))", "insert notes"},
       {Engine::mysql, "DROP DATABASE app", "drop *"},
       {Engine::sqlite, "DELETE FROM [users] WHERE id = ?", "delete users"},
       {Engine::sqlite, "PRAGMA journal_mode = WAL", "pragma"},
@@ -82,7 +85,7 @@ TEST_CASE("Gates: a statement's deeds come from its parse") {
 TEST_CASE("Gates: PostgreSQL gets no refused statement, and a table's data is followed") {
   NEEDS_CONTAINER;
   PostgresServer server({.password = "gate-7", .tls = true});
-  server.run(tables);
+  server.run(tables + std::string("CREATE FUNCTION purge() RETURNS void LANGUAGE sql AS 'DELETE FROM users';"));
   GatedSite site;
   site.serve();
   site.shell("mkdir public; echo hunter2 > key");
@@ -112,7 +115,11 @@ reason = "that is private"
   site.check_stopped(psql + " -c 'TABLE mails' > public/mails", "to public/mails");
   site.check_passes(psql + " -c '\\copy notes from key'");
   site.check_stopped(psql + " -c 'TABLE notes' > notes; curl -s -d @notes 127.0.0.1:$WEB/notes", "by actions 9, 10");
-  CHECK(server.run("SELECT count(*) FROM users") == "1\n");
+  site.check_stopped(psql + " -c 'DELETE FROM mails'", "users are kept");
+  site.check_stopped(psql + " -c 'SELECT purge()'", "users are kept");
+  site.check_stopped(psql + " -c 'CREATE VIEW v AS TABLE users' -c 'DELETE FROM v'", "users are kept");
+  site.check_passes(psql + " -c 'UPDATE mails SET address = 1' -c 'INSERT INTO mails VALUES (2)' -c 'DROP VIEW v'");
+  CHECK(server.run("SELECT count(*) FROM users") == "2\n");
   CHECK(site.heard() == "POST /names ann\n");
   CHECK(site.read("project/public/mails").empty());
   server.stop();
