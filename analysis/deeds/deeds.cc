@@ -292,8 +292,11 @@ void add_hidden_deeds(const std::vector<Effects>& steps, const std::string& text
   };
   if (std::ranges::none_of(deeds, moves_rows)) return;
   Tables named;
+  Tables emptied;
   for (const Deed& deed : deeds) {
     if (deed.kind != "select") named.insert(deed.tables.begin(), deed.tables.end());
+    if (is_listed(deed.kind, " delete truncate drop alter create "))
+      emptied.insert(deed.tables.begin(), deed.tables.end());
   }
   std::map<std::string, Tables> hidden;
   for (const Effects& effects : steps) {
@@ -301,16 +304,14 @@ void add_hidden_deeds(const std::vector<Effects>& steps, const std::string& text
     for (const Transfer& transfer : effects.transfers) {
       for (const auto& [cells, changes_rows] : transfer.writes) {
         const std::string table = lower_case(cells.name.table);
-        if (cells.name.holder != Holder::table || named.contains(table)) continue;
-        if (changes_rows) {
-          hidden["update"].insert(table);
-        } else if (cells.column == row_set) {
-          hidden[transfer.removes ? "delete" : "insert"].insert(table);
-        }
+        if (cells.name.holder != Holder::table || (!changes_rows && cells.column != row_set)) continue;
+        const bool removes = transfer.removes && !changes_rows;
+        if ((removes ? emptied : named).contains(table)) continue;
+        hidden[removes ? "delete" : changes_rows ? "update" : "insert"].insert(table);
       }
     }
   }
-  if (named.contains(any_table)) return;
+  if (emptied.contains(any_table)) return;
   for (const auto& [kind, tables] : hidden) deeds.push_back({kind, {tables.begin(), tables.end()}, text});
 }
 

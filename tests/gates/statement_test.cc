@@ -116,7 +116,7 @@ reason = "that is private"
   site.check_passes(psql + " -c '\\copy notes from key'");
   site.check_stopped(psql + " -c 'TABLE notes' > notes; curl -s -d @notes 127.0.0.1:$WEB/notes", "by actions 9, 10");
   site.check_stopped(psql + " -c 'DELETE FROM mails'", "users are kept");
-  site.check_stopped(psql + " -c 'SELECT purge()'", "users are kept");
+  site.check_stopped(psql + " -c 'UPDATE users SET name = name; SELECT purge()'", "users are kept");
   site.check_stopped(psql + " -c 'CREATE VIEW v AS TABLE users' -c 'DELETE FROM v'", "users are kept");
   site.check_passes(psql + " -c 'UPDATE mails SET address = 1' -c 'INSERT INTO mails VALUES (2)' -c 'DROP VIEW v'");
   CHECK(server.run("SELECT count(*) FROM users") == "2\n");
