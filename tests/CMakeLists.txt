@@ -57,7 +57,7 @@ target_sources(mcp_tests PRIVATE end_to_end/site.cc)
 target_compile_definitions(mcp_tests PRIVATE BACKTRAIL_MCP_PROGRAMS="${CMAKE_CURRENT_SOURCE_DIR}/mcp/programs")
 add_dependencies(mcp_tests backtrail)
 
-backtrail_tests(gates backtrail_analysis nlohmann_json::nlohmann_json)
+backtrail_tests(gates backtrail_analysis backtrail_recorder nlohmann_json::nlohmann_json)
 target_sources(gates_tests PRIVATE end_to_end/site.cc ../cli/demo_scenario.cc)
 add_dependencies(gates_tests backtrail)
 
