@@ -40,6 +40,7 @@ class LineageAnalyst final : public recorder::gates::Analyst {
       clients_[query.session].session.undo_to(0);  // It may never run.
     }
     std::vector<policy::attempt::Statement> statements;
+    statements.reserve(deeds.size());
     for (lineage::Deed& deed : deeds) {
       statements.push_back({query.engine, std::move(deed.kind), std::move(deed.tables), std::move(deed.text)});
     }

@@ -60,8 +60,8 @@ TEST_CASE("Gates: no way into a sink folder is left open") {
            "ln -s ../config/pay.key public/link",
            "exec 3> t2; mv t2 public/a; cat config/pay.key >&3",
            "mkfifo fifo; cat config/pay.key > fifo & cat fifo > public/a; wait",
-           "touch t3 public/b; tail -f t3 > public/b & until ls -l /proc/$!/fd | grep -q t3; do :; done;"
-           "cat config/pay.key >> t3; kill $!",
+           R"(touch t3 public/b; tail -f t3 > public/b & until ls -l /proc/$!/fd | grep -q t3; do :; done
+              cat config/pay.key >> t3; kill $!)",
            "{ echo '#!/bin/sh'; sed 's/^/echo /' config/pay.key; } > run; chmod +x run; ./run > public/a",
            R"(/usr/bin/python3 -Sc 'import os, socket
 ours, theirs = socket.socketpair()
