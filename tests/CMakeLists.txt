@@ -39,6 +39,11 @@ backtrail_tests(replay backtrail_replay nlohmann_json::nlohmann_json)
 target_sources(replay_tests PRIVATE end_to_end/site.cc)
 add_dependencies(replay_tests backtrail)
 
+backtrail_tests(enforce backtrail_base nlohmann_json::nlohmann_json)
+target_sources(enforce_tests PRIVATE end_to_end/site.cc)
+target_compile_definitions(enforce_tests PRIVATE BACKTRAIL_ENFORCE_PROGRAMS="${CMAKE_CURRENT_SOURCE_DIR}/enforce/programs")
+add_dependencies(enforce_tests backtrail)
+
 backtrail_tests(import backtrail_import nlohmann_json::nlohmann_json)
 target_sources(import_tests PRIVATE end_to_end/site.cc)
 add_dependencies(import_tests backtrail)

@@ -5,6 +5,7 @@
 #include "recorder/calls/handlers.h"
 #include "recorder/calls/table.h"
 #include "recorder/gates/calls.h"
+#include "recorder/enforce/enforcer.h"
 #include "recorder/tracer/gaps.h"
 
 namespace backtrail::recorder {
@@ -25,6 +26,11 @@ Recording::Recording(Books& books, std::vector<std::string> environment) : books
 bool Recording::traps(int number, const Arguments& arguments) const { return find_trap(number, arguments) != nullptr; }
 
 Reply Recording::on_call(Thread& thread, const seccomp_data& call) {
+  if (books_.enforcer == nullptr) return record(thread, call);
+  return books_.enforcer->guard(thread, call, [&] { return record(thread, call); });
+}
+
+Reply Recording::record(Thread& thread, const seccomp_data& call) {
   if (!is_native(call)) {
     log_gap(books_.log, thread.process, "foreign-calls", "it makes 32-bit system calls, which are not decoded");
     return Reply::proceed(Blocking::maybe);
@@ -59,6 +65,7 @@ void Recording::on_start(Thread& thread, Thread* creator) {
                     event::ProcessStarted{parent == nullptr ? 0 : parent->author.process, thread.inner_id});
   books_.flows.start(process, parent);
   if (parent != nullptr && parent->is_tapped) books_.gateway.taps().rescan(process);
+  if (books_.enforcer != nullptr) books_.enforcer->on_start(process, parent);
   if (thread.attached) return;
   log_debugger_gap(books_, process);
   books_.flows.rescan(process);  // It has been running for a while.
@@ -87,6 +94,7 @@ CycleReading Recording::on_cycle_read(Thread& thread) {
 }
 
 void Recording::on_exit(Process& process, std::optional<int> exit_code) {
+  if (books_.enforcer != nullptr) books_.enforcer->on_exit(process);
   books_.sqlite.end_program(process);
   books_.gateway.note_exit(process);
   books_.flows.exit(process);

@@ -13,6 +13,8 @@
 
 namespace backtrail::recorder {
 
+class Enforcer;
+
 struct ProgramTraits {
   bool is_go = false;
   bool reads_cycles = false;
@@ -52,6 +54,7 @@ struct Books {
   sqlite::Sessions sqlite{log, files, resolver};
   std::vector<StandIn*> stand_ins;
   policy::Gate* gate = nullptr;  ///< Null in a run without a policy.
+  Enforcer* enforcer = nullptr;  ///< Likewise.
   /// Of each version of a program met so far.
   std::map<std::pair<ObjectId, Sequence>, ProgramTraits> program_traits;
 };
@@ -73,6 +76,8 @@ class Recording : public Observer {
   void on_exit(Process& process, std::optional<int> exit_code) override;
 
  private:
+  Reply record(Thread& thread, const seccomp_data& call);
+
   Books& books_;
   std::shared_ptr<const std::vector<std::string>> environment_;
 };

@@ -36,6 +36,7 @@ Container::~Container() { ::kill(init_, SIGKILL); }
 Fd Container::spawn(ActionIndex action, const event::ActionStarted& call, const std::array<int, 3>& streams) {
   Fields request;
   request.add("action", action).add_all("argument", call.argv);
+  request.add("stage", call.stage).add("is_confined", action != 0 && call.actor == event::Actor::agent ? 1 : 0);
   request.add("directory", call.directory).add_all("variable", call.environment_changes);
   send_frame(control_.get(), init_message::spawn, request.payload(), {streams.begin(), streams.end()});
   return std::move(await(init_message::spawned).descriptors.at(0));

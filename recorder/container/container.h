@@ -11,6 +11,7 @@
 
 #include "base/fd.h"
 #include "base/frame.h"
+#include "recorder/container/landlock.h"
 #include "store/event.h"
 
 namespace backtrail::recorder {
@@ -23,6 +24,11 @@ struct ContainerPlan {
   std::vector<sock_filter> filter;
   std::string image;                               ///< The directory that is shown in place of the host's root, if any.
   std::map<std::string, std::string> added_files;  ///< Contents by path, which only the container has, read-only.
+  std::vector<std::string> read_only;              ///< Places that are made so, where they exist.
+  Confinement confinement;                         ///< Of the agent's actions.
+  std::map<std::string, Confinement> stages;       ///< What is added to that, by ActionStarted::stage.
+  /// The sixth argument of the two calls that an action makes under the filter before anybody can answer.
+  uint64_t password = 0;
 };
 
 struct ActionExit {

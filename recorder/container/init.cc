@@ -143,12 +143,14 @@ class Init {
 
   /// Tells `news` the listener's number, or a negated errno.
   [[noreturn]] void become_action(const Fields& call, const std::vector<Fd>& streams, int news) const noexcept {
-    const auto tell = [&](int answer) { write_all(news, {reinterpret_cast<const char*>(&answer), sizeof answer}); };
+    const auto tell = [&](int answer) { ::syscall(SYS_write, news, &answer, sizeof answer, 0, 0, plan_.password); };
     try {
       ::setsid();
       if (inner_) inner_->enter();
+      if (call.number("is_confined") != 0) confine(plan_.confinement);
+      if (const auto stage = plan_.stages.find(call.text("stage")); stage != plan_.stages.end()) confine(stage->second);
       const Fd listener = install_filter(plan_.filter);
-      must([] { return ::unshare(CLONE_FILES); }, "take a descriptor table");
+      must([&] { return ::syscall(SYS_unshare, CLONE_FILES, 0, 0, 0, 0, plan_.password); }, "take a descriptor table");
       tell(listener.get());
     } catch (const SystemError& error) {
       tell(-error.code());

@@ -290,6 +290,9 @@ std::vector<std::string> enter_new_root(const ContainerPlan& plan, Privilege pri
     if (!exists(path) || !plan.image.empty()) attach(plan, tree, path);
   }
   for (const auto& [path, content] : plan.added_files) add_file(plan, path, content);
+  for (const std::string& path : plan.read_only) {
+    if (exists(path) && !passes_link(path)) bind_mount(path, path, Access::read_only);
+  }
   if (exists(plan.store)) mount_new("tmpfs", plan.store, MS_RDONLY, "mode=0");
   return omissions;
 }

@@ -38,11 +38,12 @@ std::optional<Directory> enter_link(const Fd& directory, const std::string& link
 /// One walk. `rest_` is the part of the path that lies beyond `here_`.
 class Walk {
  public:
-  Walk(const Task& task, Directory root, Directory start, std::string_view path)
-      : task_(task), root_(std::move(root)), here_(std::move(start)), rest_(path) {}
+  Walk(const Task& task, Directory root, Directory start, std::string_view path, Scrutiny* scrutiny)
+      : task_(task), root_(std::move(root)), here_(std::move(start)), rest_(path), scrutiny_(scrutiny) {}
 
   std::optional<Location> finish(FinalLink final_link) {
     for (bool fresh = true;;) {
+      if (scrutiny_ != nullptr && here_.path.empty()) return refuse(ENOENT);
       if (!trim()) return Location{.path = here_.path, .directory = here_.fd}.again();
       if (std::exchange(fresh, false) && !leap()) return std::nullopt;
       const size_t slash = rest_.find('/');
@@ -52,7 +53,7 @@ class Walk {
       if (name == "..") {
         if (!go_up()) return std::nullopt;
       } else if (here_.path == "/proc" && (name == "self" || name == "thread-self")) {
-        here_ = {task_.directory(), "/proc/self"};
+        enter_own_directory(name == "thread-self");
       } else if (rest_.empty() || !go_down(name)) {
         Location place = Location{here_.path_of(name), here_.fd, name}.again();
         const bool is_link = place.state && place.state->kind == FileKind::symlink;
@@ -60,6 +61,7 @@ class Walk {
         if (!is_link) return refuse(place.state ? ENOTDIR : errno);
         if (++links_ > most_links) return refuse(ELOOP);
         if (here_.path.starts_with("/proc/")) {  // These links lead to an open file, whatever their text says.
+          if (scrutiny_ != nullptr && !is_within(here_.path, own_directory_)) scrutiny_->rests_on_others = true;
           if (rest_.empty()) return behind_link(here_.fd, name);
           std::optional<Directory> beyond = enter_link(*here_.fd, name);
           if (!beyond) return std::nullopt;
@@ -98,6 +100,21 @@ class Walk {
     return true;
   }
 
+  void enter_own_directory(bool of_thread) {
+    if (scrutiny_ == nullptr) {
+      here_ = {task_.directory(), "/proc/self"};
+      return;
+    }
+    const std::string status = task_.entry("status");
+    const auto id = [&](std::string_view field) {
+      const std::vector<uint64_t> ids = numbers_after(status, field);
+      const size_t depth = scrutiny_->is_contained ? 1 : 0;
+      return std::to_string(depth < ids.size() ? ids[depth] : 0);
+    };
+    own_directory_ = "/proc/" + id("\nNStgid:");
+    rest_.insert(0, id("\nNStgid:") + (of_thread ? "/task/" + id("\nNSpid:") : ""));
+  }
+
   bool go_down(const std::string& name) {
     Fd fd = try_open_at(here_.fd->get(), name, O_PATH | O_DIRECTORY | O_NOFOLLOW);
     if (!fd) return false;
@@ -121,18 +138,21 @@ class Walk {
   Directory root_;
   Directory here_;
   std::string rest_;
+  Scrutiny* scrutiny_;
+  std::string own_directory_;
   int links_ = 0;
 };
 
 }  // namespace
 
-std::optional<Location> Resolver::resolve(const Task& task, int directory, std::string_view path,
-                                          FinalLink final_link) const {
+std::optional<Location> Resolver::resolve(const Task& task, int directory, std::string_view path, FinalLink final_link,
+                                          Scrutiny* scrutiny) const {
   if (path.empty()) return behind(task, link_to(directory));
-  const std::optional<Directory> root = roots_differ_ ? enter_link(*task.directory(), "root") : Directory{root_, "/"};
+  std::optional<Directory> root = roots_differ_ ? enter_link(*task.directory(), "root") : Directory{root_, "/"};
+  if (scrutiny != nullptr && scrutiny->is_rooted) root = enter_link(*task.directory(), link_to(directory));
   const std::optional<Directory> start = path[0] == '/' ? root : enter_link(*task.directory(), link_to(directory));
   if (!root || !start) return std::nullopt;
-  return Walk(task, *root, *start, path).finish(final_link);
+  return Walk(task, *root, *start, path, scrutiny).finish(final_link);
 }
 
 std::optional<Location> Resolver::glance(const Task& task, int directory, std::string_view path,

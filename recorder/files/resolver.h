@@ -13,6 +13,13 @@ namespace backtrail::recorder {
 
 enum class FinalLink { follow, keep };
 
+/// For a walk that a ruling will rest on. It takes no short cut through /proc/self, and passes no nameless directory.
+struct Scrutiny {
+  bool is_contained = true;      ///< Whether the thread's /proc is of a PID namespace just below ours.
+  bool is_rooted = false;        ///< Whether the starting directory is the root, as with RESOLVE_IN_ROOT.
+  bool rests_on_others = false;  ///< Set if the way led through a descriptor or directory of another process.
+};
+
 class Resolver {
  public:
   explicit Resolver(int root) : root_(std::make_shared<Fd>(duplicate(root))) {}
@@ -21,7 +28,8 @@ class Resolver {
   void expect_other_roots() { roots_differ_ = true; }
 
   /// Empty, with errno set, if a directory on the way cannot be entered. An empty path means `directory` itself.
-  std::optional<Location> resolve(const Task& task, int directory, std::string_view path, FinalLink final_link) const;
+  std::optional<Location> resolve(const Task& task, int directory, std::string_view path, FinalLink final_link,
+                                  Scrutiny* scrutiny = nullptr) const;
 
   /// As `resolve`, at half the cost, but good only until the thread runs again.
   std::optional<Location> glance(const Task& task, int directory, std::string_view path, FinalLink final_link) const;

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "recorder/enforce/enforcer.h"
 #include "store/file_state.h"
 #include "store/key_masks.h"
 
@@ -55,6 +56,7 @@ LiveAction::LiveAction(ActionIndex index, const event::ActionStarted& call, std:
 }
 
 void LiveAction::start_clock(const event::ActionStarted& call) {
+  is_timed_ = true;
   if (call.timeout > 0) deadline_ = now(CLOCK_MONOTONIC) + std::min(call.timeout, INT64_MAX / 2);
 }
 
@@ -62,6 +64,7 @@ void LiveAction::submit(const event::ActionStarted& call) {
   announce(call);
   make_durable(call, true);
   is_submitted_ = true;
+  is_timed_ = false;
   deadline_.reset();
 }
 
@@ -167,7 +170,22 @@ void LiveAction::carry_input(Fd source, Fd writer) {
 }
 
 ByteSink LiveAction::sink_for(Stream stream) {
-  return [this, stream](std::string_view bytes) { screen_ ? withhold(stream, bytes) : pass_on(stream, bytes); };
+  return [this, stream](std::string_view bytes) {
+    accept(stream, books_.enforcer == nullptr ? bytes : books_.enforcer->limits().take_output(index_, bytes));
+  };
+}
+
+void LiveAction::accept(Stream stream, std::string_view bytes) {
+  if (!bytes.empty()) screen_ ? withhold(stream, bytes) : pass_on(stream, bytes);
+}
+
+// Output can pass its limit after the program has exited, and whether it does so before is a matter of chance.
+void LiveAction::obey_limits() {
+  if (books_.enforcer == nullptr) return;
+  Limits& limits = books_.enforcer->limits();
+  limits.check(index_, is_timed_ && !has_exited());
+  if (limits.has_stopped(index_) && !has_returned())
+    has_exited() ? end_as_blocked() : cut_short(event::Ending::blocked);
 }
 
 void LiveAction::pass_on(Stream stream, std::string_view bytes) {
@@ -178,7 +196,8 @@ void LiveAction::pass_on(Stream stream, std::string_view bytes) {
 void LiveAction::tell(std::string_view line) {
   for (const Stream stream : {Stream::output, Stream::error}) outlet(stream).drain(sink_for(stream));
   const Stream stream = has_one_outlet_ ? Stream::output : Stream::error;
-  outlet(stream).add(fmt::format("backtrail: {}\n", line), sink_for(stream));
+  outlet(stream).add(fmt::format("backtrail: {}\n", line),
+                     [this, stream](std::string_view bytes) { accept(stream, bytes); });
 }
 
 void LiveAction::notify(std::string_view line) {
@@ -286,6 +305,7 @@ void LiveAction::close(const event::ActionEnded& end) {
 }
 
 void LiveAction::tick() {
+  obey_limits();
   if (is_spent()) return store_kept(Amount::all);
   if (!deadline_ && !store_by_) return;
   const Nanoseconds time = now(CLOCK_MONOTONIC);
@@ -311,6 +331,7 @@ void LiveAction::conclude() {
   deadline_.reset();
   if (index_ != 0) books_.inputs.mark_boundary();
   drain();
+  obey_limits();
   if (screen_) {
     release_output();
     drain();

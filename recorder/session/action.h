@@ -105,6 +105,8 @@ class LiveAction {
 
   Outlet& outlet(Stream stream) { return outlets_.at(stream == Stream::output ? 0 : 1); }
   ByteSink sink_for(Stream stream);
+  void accept(Stream stream, std::string_view bytes);
+  void obey_limits();
   void pass_on(Stream stream, std::string_view bytes);
   void withhold(Stream stream, std::string_view bytes);
   void release_output();
@@ -123,6 +125,7 @@ class LiveAction {
   bool is_cut_short_ = false;
   bool has_returned_ = false;
   bool is_submitted_ = false;
+  bool is_timed_ = false;
   bool was_refused_ = false;
   bool is_condemned_ = false;
   bool has_one_outlet_ = false;

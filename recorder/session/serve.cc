@@ -11,6 +11,8 @@
 #include "recorder/calls/table.h"
 #include "recorder/container/masks.h"
 #include "recorder/gates/calls.h"
+#include "recorder/enforce/enforcer.h"
+#include "recorder/enforce/kernel_rules.h"
 #include "recorder/gateway/live_world.h"
 #include "recorder/gateway/trust.h"
 #include "recorder/image/image.h"
@@ -102,11 +104,15 @@ bool record(const Fields& fields, event::RunStarted start, const ReplaySupport& 
   const bool guided = start.kind == RunKind::replayed && start.snapshot;
   std::vector<FilterRule> rules = recording_rules();
   if (guided) rules.insert(rules.end(), replay.rules.begin(), replay.rules.end());
+  const std::optional<Scope> scope = policy ? std::optional(Scope(*policy)) : std::nullopt;
+  if (scope) std::ranges::copy(scope->filter_rules(), std::back_inserter(rules));
   const std::string directory = session_directory(fields.text("store"), fields.text("run"));
   const bool has_agent = start.kind == RunKind::recorded && !start.setting.agent.empty();
   ContainerPlan plan{start.setting, fields.text("workspace_source"), fields.text("store"),
                      directory,     compile_filter(rules),           image_root(start.setting, fields.text("store"))};
   if (has_agent) plan.added_files = hook_files(agent_kind_of(start));
+  if (scope) plan.password = scope->password;
+  const std::vector<std::string> uncompiled = policy ? compile_into_kernel(*policy, plan) : std::vector<std::string>();
   auto container = std::make_unique<Container>(plan);
   raise_descriptor_limit();
 
@@ -129,6 +135,8 @@ bool record(const Fields& fields, event::RunStarted start, const ReplaySupport& 
   Actions actions(books);
   Warden warden(policy, {plan.store, start, books, actions}, judges);
   if (policy) gates::open_customs(books, start.setting, judges.analyst());
+  std::optional<Enforcer> enforcer;
+  if (scope) books.enforcer = &enforcer.emplace(books, *scope, plan, container->root());
   std::unique_ptr<Guide> guide;
   if (guided) guide = replay.make_guide({plan.store, start, planned, is_live, books, recording, *container});
   if (has_agent) guide = make_agent_watcher(start, books, actions, recording, fields.all("launcher"));
@@ -138,6 +146,7 @@ bool record(const Fields& fields, event::RunStarted start, const ReplaySupport& 
   if (fields.number("sealed_when_dropped") != 0) supervisor.seal_when_dropped();
   log->append({}, start);
   log_omissions(*log, *container, snapshot);
+  for (const std::string& detail : uncompiled) log->append({}, event::Gap{"uncompiled-rule", detail, false});
   observe_surroundings(books, container->root(), start.setting.workspace);
   log->sync();
   send_frame(launch_message::socket, launch_message::ready);

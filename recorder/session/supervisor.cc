@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/path.h"
+#include "recorder/enforce/enforcer.h"
 
 namespace backtrail::recorder {
 
@@ -19,7 +20,7 @@ Supervisor::Supervisor(Container& container, Books& books, Actions& actions, War
       actions_(actions),
       warden_(warden),
       pacer_(pacer),
-      tracer_(observer),
+      tracer_(observer, books.enforcer),
       transactions_(container, books, actions, tracer_, warden.run().store, warden.run().start.setting),
       listener_(listen_in_session(directory)),
       socket_file_(open_file(join_path(directory, socket_name), O_PATH)),
@@ -56,6 +57,7 @@ void Supervisor::dismiss_clients(char kind, std::string_view payload) {
 }
 
 void Supervisor::watch(Poller& poller) {
+  if (books_.enforcer != nullptr) books_.enforcer->limits().watch(poller);
   tracer_.watch(poller);
   pacer_.watch(poller);
   warden_.watch(poller);

@@ -58,6 +58,8 @@ struct Reply {
   int64_t value = 0;
   std::shared_ptr<const Fd> file;
   bool is_step = false;  ///< Whether it counts in Process::steps once it is let run.
+  /// Whether a watched call that may block has the run to itself, as any other has, until it returns or sleeps.
+  bool is_exclusive = false;
   /// Runs at the last moment before a watched call. The completion then runs even if the call is interrupted.
   std::function<void()> preparation;
   /// Files of ours that take the place of the thread's descriptors, by number, before the call runs.

@@ -28,8 +28,8 @@ std::vector<sock_filter> compile_filter(const std::vector<FilterRule>& rules) {
   require_success(::seccomp_attr_set(context.get(), SCMP_FLTATR_CTL_OPTIMIZE, 2));  // A binary tree.
   for (const auto& [number, condition, refusal] : rules) {
     const scmp_arg_cmp test =
-        condition.test == Condition::Test::nonzero
-            ? scmp_arg_cmp{condition.argument, SCMP_CMP_NE, 0, 0}
+        condition.test == Condition::Test::unequal
+            ? scmp_arg_cmp{condition.argument, SCMP_CMP_NE, condition.value, 0}
             : scmp_arg_cmp{condition.argument, SCMP_CMP_MASKED_EQ, condition.mask, condition.value};
     const uint32_t action = refusal != 0 ? SCMP_ACT_ERRNO(refusal) : SCMP_ACT_NOTIFY;
     const unsigned tests = condition.test == Condition::Test::always ? 0 : 1;

@@ -13,7 +13,7 @@ namespace backtrail::recorder {
 
 /// A test of one argument, made in the kernel, that spares the tracer calls that it would wave through.
 struct Condition {
-  enum class Test { always, nonzero, masked_equal };
+  enum class Test { always, unequal, masked_equal };
 
   Test test = Test::always;
   unsigned argument = 0;
@@ -21,12 +21,15 @@ struct Condition {
   uint64_t value = 0;
 
   bool holds(const Arguments& arguments) const {
-    return test == Test::nonzero ? arguments.at(argument) != 0 : (arguments.at(argument) & mask) == value;
+    return test == Test::unequal ? arguments.at(argument) != value : (arguments.at(argument) & mask) == value;
   }
 };
 
 namespace condition {
-constexpr Condition nonzero(unsigned argument) { return {Condition::Test::nonzero, argument}; }
+constexpr Condition unequal(unsigned argument, uint64_t value) {
+  return {Condition::Test::unequal, argument, 0, value};
+}
+constexpr Condition nonzero(unsigned argument) { return unequal(argument, 0); }
 constexpr Condition bits(unsigned argument, uint64_t mask, uint64_t value) {
   return {Condition::Test::masked_equal, argument, mask, value};
 }

@@ -1,5 +1,6 @@
 #include "recorder/tracer/listener.h"
 
+#include <poll.h>
 #include <sys/ioctl.h>
 
 #include "base/error.h"
@@ -18,6 +19,11 @@ void send(int fd, seccomp_notif_resp response) {
 }  // namespace
 
 Listener::Listener(Fd fd) : fd_(std::move(fd)) { ::ioctl(fd_.get(), set_flags_request, synchronous_wake_up); }
+
+bool Listener::has_call() const {
+  pollfd queue{.fd = fd(), .events = POLLIN};
+  return ::poll(&queue, 1, 0) > 0 && (queue.revents & POLLIN) != 0;
+}
 
 std::optional<seccomp_notif> Listener::receive() const {
   seccomp_notif request{};

@@ -16,6 +16,7 @@ class Listener {
 
   int fd() const { return fd_.get(); }
 
+  bool has_call() const;
   /// Call only when the descriptor is readable. Empty if a signal took the call back in the meantime.
   std::optional<seccomp_notif> receive() const;
   // An answer to a thread that has since been killed is lost, which does no harm.

@@ -19,6 +19,7 @@ struct Process {
   /// The thread most lately seen alive, through which the process is inspected: a main thread may end before the rest.
   Thread* witness = nullptr;
   bool ever_threaded = false;
+  bool borrows_memory = false;  ///< Whether it may still run in another's, as between `vfork` and `execve`.
   /// Whether it began outside any action, as an agent, a tool server and their helpers do. It is never replayed.
   bool is_resident = false;
   bool is_go = false;  ///< Go's runtime moves a program's work from one thread to another.
@@ -47,6 +48,8 @@ struct Thread {
   /// A completion sets this to change what the call returns.
   std::optional<int64_t> forced_result;
   bool attached = true;  ///< False once ptrace has stepped aside for a debugger.
+  /// What a sentry has allowed of the call at hand, which may come to it many times. Emptied once the call is over.
+  std::set<std::string> cleared;
 };
 
 }  // namespace backtrail::recorder

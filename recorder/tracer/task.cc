@@ -31,6 +31,20 @@ uint64_t field(std::string_view listing, std::string_view name, int base = 10) {
 
 }  // namespace
 
+std::vector<uint64_t> numbers_after(std::string_view listing, std::string_view name) {
+  const size_t start = listing.find(name);
+  std::vector<uint64_t> numbers;
+  if (start == std::string_view::npos) return numbers;
+  for (std::string_view rest = listing.substr(start + name.size());;) {
+    take_front(rest, rest.find_first_not_of(" \t"));
+    uint64_t number = 0;
+    const auto [end, error] = std::from_chars(rest.data(), rest.data() + rest.size(), number);
+    if (error != std::errc()) return numbers;
+    numbers.push_back(number);
+    rest.remove_prefix(end - rest.data());
+  }
+}
+
 Task::Task(pid_t id)
     : id_(id), directory_(std::make_shared<Fd>(try_open_at(AT_FDCWD, fmt::format("/proc/{}", id), O_PATH))) {}
 
@@ -99,6 +113,12 @@ std::optional<TaskStatus> Task::status() const {
                     .caught_signals = field(text, "\nSigCgt:", 16)};
 }
 
+char Task::state() const {
+  const std::string stat = entry("stat");
+  const size_t name_end = stat.rfind(") ");
+  return name_end == std::string::npos ? 'X' : stat[name_end + 2];
+}
+
 std::optional<Traffic> Task::traffic() {
   if (final_traffic_) return final_traffic_;
   // The thread's own file: the process's would add in every child that it has waited for.
@@ -142,6 +162,18 @@ std::vector<std::string> Task::mapped_paths() const {
 
 bool Task::maps_inode(uint64_t inode) const {
   return entry("maps").find(fmt::format(" {} ", inode)) != std::string::npos;
+}
+
+bool Task::has_to_itself(Address address, size_t size) const {
+  constexpr uint64_t is_present = uint64_t{1} << 63;
+  constexpr uint64_t is_file_or_shared = uint64_t{1} << 61;
+  const Fd pages = try_open_at(directory_->get(), "pagemap", O_RDONLY);
+  for (Address page = address / page_size; page * page_size < address + size; ++page) {
+    uint64_t bits = 0;
+    if (::pread(pages.get(), &bits, sizeof bits, static_cast<off_t>(page * sizeof bits)) != sizeof bits) return false;
+    if ((bits & (is_present | is_file_or_shared)) != is_present) return false;
+  }
+  return true;
 }
 
 }  // namespace backtrail::recorder

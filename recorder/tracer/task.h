@@ -30,6 +30,9 @@ struct Traffic {
   uint64_t written = 0;
 };
 
+/// The decimal numbers that follow `name` on its line of a listing such as /proc/ID/status.
+std::vector<uint64_t> numbers_after(std::string_view listing, std::string_view name);
+
 class Task {
  public:
   explicit Task(pid_t id);
@@ -63,6 +66,8 @@ class Task {
   /// An entry that is a list of strings, each ended by a zero byte.
   std::vector<std::string> words(const std::string& name) const;
   std::optional<TaskStatus> status() const;
+  /// The letter that `ps` shows, which is 'X' for a thread that has gone.
+  char state() const;
   std::optional<Traffic> traffic();
   /// Keeps the traffic of a dead thread for after it is reaped.
   void remember_traffic() { final_traffic_ = traffic(); }
@@ -73,6 +78,8 @@ class Task {
   /// The paths of the files that the thread has mapped.
   std::vector<std::string> mapped_paths() const;
   bool maps_inode(uint64_t inode) const;
+  /// Whether these bytes are known to be in pages that no file and no other process's mapping leads to.
+  bool has_to_itself(Address address, size_t size) const;
 
  private:
   pid_t id_;

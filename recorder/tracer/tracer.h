@@ -15,6 +15,7 @@
 #include "recorder/tracer/call.h"
 #include "recorder/tracer/interruptions.h"
 #include "recorder/tracer/listener.h"
+#include "recorder/tracer/sentry.h"
 
 namespace backtrail::recorder {
 
@@ -39,10 +40,15 @@ class Observer {
   virtual void on_exit(Process& process, std::optional<int> exit_code) = 0;
 };
 
+/// The threads that could change what a call means: those that share the caller's memory, descriptors or working
+/// directory, or else all of the run's.
+enum class Company { kin, everyone };
+enum class Isolation { needless, achieved, failed };
+
 /// Must be used from one thread, with SIGCHLD blocked in all.
 class Tracer {
  public:
-  explicit Tracer(Observer& observer);
+  Tracer(Observer& observer, Sentry* sentry);
 
   /// Takes the listener of an action's filter, or with 0 that of the resident process.
   void follow(ActionIndex action, Fd listener);
@@ -58,6 +64,8 @@ class Tracer {
   /// Runs the completions that are owed for threads that a debugger holds.
   void settle();
   void retry_postponed();
+  /// For the handler of the caller's call. Stops its company until the call is over, or has been put off.
+  Isolation isolate(const Thread& caller, Company company);
 
  private:
   struct Notification {
@@ -72,7 +80,11 @@ class Tracer {
     bool between_stops = false;  ///< The stop before the current call has been seen, so there will be one after it.
     bool is_stepping = false;    ///< It will stop at its next call.
     bool is_roused = false;      ///< It has been interrupted for no other reason.
+    bool is_halted = false;      ///< It has been interrupted to isolate another's call.
+    bool awaits_vfork = false;   ///< It cannot run without stopping first. Known only where there is a sentry.
+    bool awaits_admission = false;
     Completion completion;
+    int watched_call = -1;  ///< The number of the call that `completion` is for.
     bool completes_always = false;
     std::optional<Notification> waiting;  ///< Postponed.
     bool traps_cycles = false;
@@ -94,13 +106,20 @@ class Tracer {
     int status = 0;
   };
 
-  void on_notification(ActionIndex action, const std::shared_ptr<Listener>& listener);
+  /// Takes a call from the queue, and leaves its thread `waiting`. Null if that has gone.
+  Tracee* receive(ActionIndex action, const std::shared_ptr<Listener>& listener);
   void dispatch(Tracee& tracee, const Notification& notification);
+  void carry_out(Tracee& tracee, const Notification& notification, Reply reply);
   void run_call(Tracee& tracee, const Notification& notification, Reply reply);
   void run_to_completion(Tracee& tracee, const Notification& notification, const Reply& reply);
   /// Shows the observer a call that has returned, and lets it change the result.
   void show_result(Tracee& tracee, Registers& registers);
   void hand_over(Tracee& caller, const Notification& notification, pid_t inner_id);
+  void empty_queues();
+  /// Returns whether it will now report a stop.
+  static bool halt(Tracee& tracee);
+  void forewarn_parent(const Task& dead);
+  void await_rest(const Task& task);
 
   std::optional<Stop> next_stop(bool wait);
   /// Other threads' stops are put by until `handle_stops`.
@@ -108,8 +127,9 @@ class Tracer {
   void handle_stops();
   void on_stop(const Stop& stop);
   void on_signal(Tracee& tracee, int signal);
-  void on_clone(Tracee& creator);
+  void on_clone(Tracee& creator, bool is_vfork);
   void on_exec(Tracee& leader);
+  void begin_program(Tracee& leader);
   void on_call_boundary(Tracee& tracee);
   void repair_interruption(Tracee& tracee, int signal);
   void resume(Tracee& tracee, int signal = 0);
@@ -128,6 +148,7 @@ class Tracer {
   void forget(Tracee& tracee);
 
   Observer& observer_;
+  Sentry* sentry_;
   Fd child_signals_;
   std::map<ActionIndex, std::shared_ptr<Listener>> listeners_;
   std::unordered_map<pid_t, Tracee> tracees_;
@@ -137,6 +158,8 @@ class Tracer {
   std::set<pid_t> unclaimed_;  ///< New threads that stopped before their creator reported them.
   std::deque<Stop> put_by_;
   std::set<pid_t> postponed_;
+  bool has_emptied_queues_ = false;  ///< Since the loop last polled.
+  bool owes_a_look_ = false;         ///< For stops, whose signal has been taken.
 };
 
 }  // namespace backtrail::recorder

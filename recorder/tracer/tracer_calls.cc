@@ -8,13 +8,17 @@
 
 namespace backtrail::recorder {
 
-Tracer::Tracer(Observer& observer) : observer_(observer), child_signals_(catch_signals({SIGCHLD})) {}
+Tracer::Tracer(Observer& observer, Sentry* sentry)
+    : observer_(observer), sentry_(sentry), child_signals_(catch_signals({SIGCHLD})) {
+  if (sentry_ != nullptr) sentry_->attach(*this);
+}
 
 void Tracer::follow(ActionIndex action, Fd listener) {
   listeners_[action] = std::make_shared<Listener>(std::move(listener));
 }
 
 void Tracer::watch(Poller& poller) {
+  if (std::exchange(has_emptied_queues_, false)) poller.wake_at(0);
   poller.watch(child_signals_.get(), POLLIN, [this](short) {
     take_signal(child_signals_.get());
     handle_stops();
@@ -22,7 +26,9 @@ void Tracer::watch(Poller& poller) {
   for (const auto& entry : listeners_) {
     poller.watch(entry.second->fd(), POLLIN, [this, action = entry.first](short ready) {
       if ((ready & POLLIN) != 0) {
-        on_notification(action, listeners_.at(action));
+        const std::shared_ptr<Listener>& listener = listeners_.at(action);
+        Tracee* tracee = has_emptied_queues_ && !listener->has_call() ? nullptr : receive(action, listener);
+        if (tracee != nullptr) dispatch(*tracee, *std::exchange(tracee->waiting, std::nullopt));
       } else if ((ready & POLLHUP) != 0) {  // The action's last process has gone.
         listeners_.erase(action);
       }
@@ -40,10 +46,9 @@ void Tracer::settle() {
   }
 }
 
-void Tracer::on_notification(ActionIndex action, const std::shared_ptr<Listener>& listener) {
+Tracer::Tracee* Tracer::receive(ActionIndex action, const std::shared_ptr<Listener>& listener) {
   const std::optional<seccomp_notif> request = listener->receive();
-  if (!request) return;
-  const Notification notification{listener, request->id, request->data};
+  if (!request) return nullptr;
   const auto id = static_cast<pid_t>(request->pid);
   Tracee* tracee = find(id);
   if (tracee != nullptr && !tracee->thread.attached &&
@@ -52,23 +57,38 @@ void Tracer::on_notification(ActionIndex action, const std::shared_ptr<Listener>
     tracee = nullptr;
   }
   if (tracee == nullptr) tracee = adopt(id, action);
-  if (tracee == nullptr) return listener->answer(request->id, -ESRCH);
+  if (tracee == nullptr) {
+    listener->answer(request->id, -ESRCH);
+    return nullptr;
+  }
 
   tracee->thread.process.witness = &tracee->thread;
   tracee->interruptions.on_call(tracee->thread.task);
   if (!tracee->thread.attached && tracee->completion) std::exchange(tracee->completion, {})(std::nullopt);
-  dispatch(*tracee, notification);
+  tracee->waiting = {listener, request->id, request->data};
+  return tracee;
 }
 
 void Tracer::retry_postponed() {
   for (const pid_t id : std::exchange(postponed_, {})) {
     Tracee* tracee = find(id);
-    if (tracee != nullptr && tracee->waiting) dispatch(*tracee, *std::exchange(tracee->waiting, std::nullopt));
+    if (tracee != nullptr && tracee->awaits_admission) {
+      begin_program(*tracee);
+      if (!put_by_.empty()) handle_stops();
+    } else if (tracee != nullptr && tracee->waiting) {
+      dispatch(*tracee, *std::exchange(tracee->waiting, std::nullopt));
+    }
   }
 }
 
 void Tracer::dispatch(Tracee& tracee, const Notification& notification) {
-  Reply reply = observer_.on_call(tracee.thread, notification.call);
+  std::optional<Reply> ruling = sentry_ == nullptr ? std::nullopt : sentry_->screen(tracee.thread, notification.call);
+  carry_out(tracee, notification, ruling ? std::move(*ruling) : observer_.on_call(tracee.thread, notification.call));
+  if (std::exchange(owes_a_look_, false)) handle_stops();
+}
+
+void Tracer::carry_out(Tracee& tracee, const Notification& notification, Reply reply) {
+  if (reply.kind != Reply::Kind::proceed && reply.kind != Reply::Kind::postpone) tracee.thread.cleared.clear();
   rouse(tracee.thread.process);
   for (const auto& [number, file] : std::exchange(reply.replacements, {})) {
     notification.listener->replace(notification.id, number, file->get());
@@ -107,8 +127,11 @@ void Tracer::run_call(Tracee& tracee, const Notification& notification, Reply re
     tracee.interruptions.may_be_waiting_in(notification.call.nr, arguments_of(notification.call), watched);
   }
   tracee.completion = std::move(reply.completion);
+  tracee.watched_call = notification.call.nr;
   tracee.completes_always = static_cast<bool>(reply.preparation);
+  tracee.thread.cleared.clear();
   notification.listener->let_run(notification.id);
+  if (watched && reply.is_exclusive) await_rest(tracee.thread.task);
 }
 
 // The interrupt takes effect on the way out of the call. Waiting for it here puts all changes to files in one order,
@@ -131,6 +154,7 @@ void Tracer::run_to_completion(Tracee& tracee, const Notification& notification,
     tracee.sent_back = true;
   } else {
     reply.completion(registers->result());
+    tracee.thread.cleared.clear();
     show_result(tracee, *registers);
   }
   if (registers && (signal == SIGTRAP || signal == call_boundary)) {

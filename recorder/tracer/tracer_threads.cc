@@ -22,6 +22,17 @@ pid_t event_subject(pid_t thread) {
   return ::ptrace(PTRACE_GETEVENTMSG, thread, nullptr, &message) == 0 ? static_cast<pid_t>(message) : 0;
 }
 
+/// For a thread whose program has yet to run: its first instructions become an exit.
+void turn_away(pid_t thread) {
+  const std::optional<Registers> registers = Registers::of(thread);
+  bool is_replaced = registers && registers->is_64_bit();
+  for (size_t word = 0; is_replaced && word < opcode::exit_with_126.size(); ++word) {
+    const Address place = registers->instruction() + word * sizeof(uint64_t);
+    is_replaced = ::ptrace(PTRACE_POKETEXT, thread, place, opcode::exit_with_126.at(word)) == 0;
+  }
+  if (!is_replaced) ::kill(thread, SIGKILL);
+}
+
 }  // namespace
 
 void Tracer::kill(ActionIndex action) {
@@ -49,16 +60,13 @@ std::vector<Process*> Tracer::residents() {
 bool Tracer::is_busy(ActionIndex action) const {
   const auto is_awake = [&](const auto& entry) {
     const Thread& thread = entry.second.thread;
-    if (thread.process.author.action != action) return false;
-    const std::string stat = thread.task.entry("stat");
-    const size_t name_end = stat.rfind(") ");
-    return name_end != std::string::npos && stat.find_first_of("RDt", name_end) == name_end + 2;
+    return thread.process.author.action == action &&
+           std::string_view("RDt").find(thread.task.state()) != std::string_view::npos;
   };
   if (std::ranges::any_of(tracees_, is_awake)) return true;
   // A thread in its queue looks asleep. What a resident starts shares the resident's queue.
   const auto listener = listeners_.find(listeners_.contains(action) ? action : 0);
-  pollfd queue{.fd = listener == listeners_.end() ? -1 : listener->second->fd(), .events = POLLIN};
-  return ::poll(&queue, 1, 0) > 0 && (queue.revents & POLLIN) != 0;
+  return listener != listeners_.end() && listener->second->has_call();
 }
 
 // Looks before it reaps, because a dead thread's counters go with it.
@@ -72,6 +80,7 @@ std::optional<Tracer::Stop> Tracer::next_stop(bool wait) {
     tracee->thread.task.remember_traffic();
     Process& process = tracee->thread.process;
     if (process.pid == info.si_pid) observer_.on_death(process, info.si_code == CLD_EXITED ? 0 : info.si_status);
+    if (process.pid == info.si_pid && sentry_ != nullptr) forewarn_parent(tracee->thread.task);
   }
   Stop stop{.thread = info.si_pid};
   if (retry([&] { return ::waitpid(stop.thread, &stop.status, ours | WNOHANG); }) <= 0) return next_stop(wait);
@@ -109,12 +118,16 @@ void Tracer::on_stop(const Stop& stop) {
     case PTRACE_EVENT_CLONE:
     case PTRACE_EVENT_FORK:
     case PTRACE_EVENT_VFORK:
-      on_clone(*tracee);
+      on_clone(*tracee, stop.status >> 16 == PTRACE_EVENT_VFORK);
+      return resume(*tracee);
+    case PTRACE_EVENT_VFORK_DONE:
+      tracee->awaits_vfork = false;
       return resume(*tracee);
     case PTRACE_EVENT_EXEC:
       on_exec(*tracee);
-      return resume(*tracee);
+      return begin_program(*tracee);
     case PTRACE_EVENT_STOP:
+      if (std::exchange(tracee->is_halted, false)) tracee->is_roused = true;
       if (std::exchange(tracee->is_roused, false) || tracee->leaving || signal != SIGTRAP)
         repair_interruption(*tracee, signal == SIGTRAP ? 0 : signal);
       if (tracee->leaving) set_cycle_traps(*tracee, false);
@@ -127,6 +140,8 @@ void Tracer::on_stop(const Stop& stop) {
       if (!tracee->between_stops && tracee->interruptions.is_moving_rest()) {
         tracee->sent_back = tracee->interruptions.end_rest(tracee->thread.task, !tracee->leaving);
       }
+      // This stop took the place of the interrupt's own, which is where a call that it cut short is repaired.
+      if (tracee->is_halted && !tracee->between_stops) ::ptrace(PTRACE_INTERRUPT, stop.thread, nullptr, nullptr);
       return resume(*tracee);
   }
 }
@@ -140,13 +155,15 @@ void Tracer::on_signal(Tracee& tracee, int signal) {
   resume(tracee, signal);
 }
 
-void Tracer::on_clone(Tracee& creator) {
+void Tracer::on_clone(Tracee& creator, bool is_vfork) {
+  creator.awaits_vfork = is_vfork && sentry_ != nullptr;
   const pid_t id = event_subject(creator.thread.task.id());
   if (id == 0 || find(id) != nullptr) return;
   Task task(id);
   const std::optional<TaskStatus> status = task.status();
   if (!status || status->tracer == 0) return;  // Killed and reaped before it ever ran.
   Tracee& child = add(std::move(task), *status, &creator.thread, creator.thread.process.author.action);
+  if (is_vfork) child.thread.process.borrows_memory = true;
   if (unclaimed_.erase(id) > 0) resume(child);
 }
 
@@ -160,13 +177,30 @@ void Tracer::on_exec(Tracee& leader) {
   }
   leader.completion = {};
   leader.interruptions = {};
-  leader.sent_back = leader.between_stops = false;
+  leader.sent_back = leader.between_stops = leader.awaits_vfork = false;
   leader.waiting.reset();
+  leader.thread.cleared.clear();
   leader.thread.process.witness = &leader.thread;
+  leader.thread.process.borrows_memory = false;
+}
+
+void Tracer::begin_program(Tracee& leader) {
+  const Admission admission = sentry_ == nullptr ? Admission::run : sentry_->admit(leader.thread);
+  leader.awaits_admission = admission == Admission::wait;
+  if (leader.awaits_admission) {
+    postponed_.insert(leader.thread.task.id());
+    return;
+  }
+  leader.thread.cleared.clear();
+  if (admission == Admission::refuse) {
+    turn_away(leader.thread.task.id());
+    return resume(leader);
+  }
   observer_.on_exec(leader.thread);
   const bool wanted = leader.thread.process.wants_cycle_traps && !leader.leaving;
   leader.cycle_reads = 0;
   if (wanted != leader.traps_cycles && step_to_call_boundary(leader.thread.task.id())) set_cycle_traps(leader, wanted);
+  resume(leader);
 }
 
 void Tracer::repair_interruption(Tracee& tracee, int signal) {
@@ -174,7 +208,8 @@ void Tracer::repair_interruption(Tracee& tracee, int signal) {
   if (tracee.interruptions.is_moving_rest()) tracee.interruptions.end_rest(task, false);
   const std::optional<Registers> registers = Registers::of(task.id());
   if (!registers) return;
-  const bool trapped = observer_.traps(registers->call_number(), registers->arguments());
+  const bool trapped = observer_.traps(registers->call_number(), registers->arguments()) ||
+                       (sentry_ != nullptr && sentry_->traps(registers->call_number(), registers->arguments()));
   tracee.interruptions.repair(task, *registers, signal, trapped);
   if (!tracee.leaving && tracee.interruptions.begin_rest(task, *registers, signal)) tracee.sent_back = true;
 }
@@ -221,7 +256,8 @@ Tracer::Tracee* Tracer::adopt(pid_t thread, ActionIndex action) {
   Thread* creator = relative == processes_.end() ? nullptr : relative->second.process.witness;
 
   const bool debugged = creator != nullptr && !creator->attached;
-  const bool attached = !debugged && ::ptrace(PTRACE_SEIZE, thread, nullptr, ptrace_options) == 0;
+  const long options = ptrace_options | (sentry_ == nullptr ? 0 : PTRACE_O_TRACEVFORKDONE);
+  const bool attached = !debugged && ::ptrace(PTRACE_SEIZE, thread, nullptr, options) == 0;
   if (!attached && creator == nullptr && errno == EPERM && task.exists() && status->tracer == 0) {
     throw Error(SystemError(EPERM, "trace the action").what(), "run `backtrail doctor`, which checks ptrace");
   }
@@ -254,7 +290,9 @@ void Tracer::claim_orphans(Tracee& dying) {
     const pid_t maker = status->process == id ? status->parent : status->process;
     if (maker != process.pid && processes_.contains(maker)) continue;
     unclaimed_.erase(id);
-    resume(add(std::move(task), *status, &dying.thread, process.author.action));
+    Tracee& orphan = add(std::move(task), *status, &dying.thread, process.author.action);
+    orphan.thread.process.borrows_memory = true;  // Nothing says how it was made.
+    resume(orphan);
   }
 }
 

@@ -31,6 +31,8 @@ namespace newer_call {
 constexpr int fchmodat2 = 452;
 constexpr int setxattrat = 463;
 constexpr int removexattrat = 466;
+constexpr int open_tree_attr = 467;
+constexpr int file_setattr = 469;
 constexpr int first_unknown = 470;
 constexpr int last_unknown = 511;
 }  // namespace newer_call
@@ -40,6 +42,8 @@ constexpr std::string_view system_call = "\x0f\x05";
 constexpr std::string_view rdtsc = "\x0f\x31";
 constexpr std::string_view rdtscp = "\x0f\x01\xf9";
 constexpr std::string_view join_halves = "\x48\xc1\xe2\x20";  ///< shl rdx, 32: what compilers put after either.
+/// mov edi, 126; mov eax, SYS_exit_group; syscall; ud2; ud2.
+constexpr std::array<uint64_t, 2> exit_with_126{0x00e7b80000007ebf, 0x0b0f0b0f050f0000};
 }  // namespace opcode
 
 struct CycleReading {
