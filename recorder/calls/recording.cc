@@ -4,8 +4,8 @@
 
 #include "recorder/calls/handlers.h"
 #include "recorder/calls/table.h"
-#include "recorder/gates/calls.h"
 #include "recorder/enforce/enforcer.h"
+#include "recorder/gates/calls.h"
 #include "recorder/tracer/gaps.h"
 
 namespace backtrail::recorder {

@@ -45,6 +45,19 @@ bool uses_network(const Trap& trap) {
   return std::ranges::count(kinds, trap.handler) > 0;
 }
 
+/// The spelling that the earliest rule matches, with whether each of the rules does.
+std::pair<std::vector<bool>, attempt::File> first_spoken_of(const policy::Policy& policy,
+                                                            const std::vector<attempt::File>& spellings) {
+  std::pair<std::vector<bool>, attempt::File> best;
+  for (const attempt::File& spelling : spellings) {
+    const policy::Attempt attempted = spelling;
+    std::vector<bool> matching;
+    for (const policy::Rule& rule : policy.rules) matching.push_back(policy::matches(rule, attempted));
+    if (best.first.empty() || matching > best.first) best = {std::move(matching), spelling};
+  }
+  return best;
+}
+
 bool writes_to_memory(const attempt::File& file) {
   const bool is_a_way_in =
       (is_within(file.path, "/proc") && base_name(file.path) == "mem") || file.path == "/dev/userfaultfd";
@@ -54,7 +67,7 @@ bool writes_to_memory(const attempt::File& file) {
 }  // namespace
 
 Enforcer::Enforcer(Books& books, const Scope& scope, const ContainerPlan& plan, int root)
-    : books_(books), gate_(*books.gate), scope_(scope), plan_(plan), limits_(gate_) {
+    : books_(books), gate_(*books.gate), scope_(scope), plan_(plan), limits_(gate_), spellings_(gate_.policy(), root) {
   if (scope.judges_programs) programs_.emplace(KnownPrograms(gate_.policy(), plan.setting, root), books.resolver);
   const Fd helper = open_in_root(root, plan.setting.contained ? tools::helper_path : installed_helper(), O_PATH);
   if (const std::optional<FileState> state = stat_file(helper.get(), "")) helper_.emplace(*state);
@@ -163,10 +176,12 @@ Reply Enforcer::guard_network(const Call& call, const std::function<Reply()>& re
   if (tracer_->isolate(call.thread, Company::kin) == Isolation::failed) return Reply::answer(-EBUSY);
   const std::shared_ptr<Socket> socket = books_.sockets.at(call.thread.task, call.fd());
   if (!socket) return Reply::answer(Resolver::behind(call.thread.task, call.fd()).state ? -ENOTSOCK : -EBADF);
-  if (socket->family == AF_UNIX || socket->protocol == Protocol::kernel) return exclusively(record());
   std::optional<GivenAddress> given;
   if (call.number == SYS_connect) given = read_address(books_, call.thread.task, call.arguments[1], call.arguments[2]);
   if (call.number == SYS_sendto) given = read_address(books_, call.thread.task, call.arguments[4], call.arguments[5]);
+  // The C library tries for a name service's socket that is seldom there, which is no attempt on the network.
+  if (socket->family == AF_UNIX && given && given->peer.name.empty()) return Reply::answer(-ENOENT);
+  if (socket->family == AF_UNIX || socket->protocol == Protocol::kernel) return exclusively(record());
   const policy::Attempt attempted =
       given ? policy::Attempt(attempt::Connection{given->destination_for(*socket).protocol, given->peer.address})
             : attempt::SystemCall{name_of_call(call.number)};
@@ -194,7 +209,8 @@ Enforcer::Verdict Enforcer::judge(Thread& thread, const FileEffects& effects, bo
   for (const attempt::File& file : files) {
     if (writes_to_memory(file))
       return refuse_loophole(author, "file", policy::describe(file), "it reaches into a process");
-    const std::string objection = stage == nullptr ? "" : stage_objection(*stage, file, plan_.setting.workspace);
+    const std::string objection =
+        stage == nullptr ? "" : stage_objection(*stage, spellings_.of(file), plan_.setting.workspace);
     if (!objection.empty()) return refuse_in_stage(author, file, objection);
   }
   if (!scope_.judges_files) return Verdict::allow;
@@ -202,11 +218,9 @@ Enforcer::Verdict Enforcer::judge(Thread& thread, const FileEffects& effects, bo
   // One call is held or charged once by the same rules, though it both creates and writes, or moves a whole folder.
   std::set<std::vector<bool>> asked;
   for (const attempt::File& file : files) {
-    const policy::Attempt attempted = file;
-    std::vector<bool> matching;
-    for (const policy::Rule& rule : gate_.policy().rules) matching.push_back(policy::matches(rule, attempted));
+    auto [matching, spelling] = first_spoken_of(gate_.policy(), spellings_.of(file));
     if (!asked.insert(std::move(matching)).second) continue;
-    const Verdict verdict = ask(thread, attempted, std::to_string(static_cast<int>(file.access)) + file.path);
+    const Verdict verdict = ask(thread, spelling, std::to_string(static_cast<int>(file.access)) + file.path);
     if (verdict != Verdict::allow) return verdict;
   }
   return Verdict::allow;

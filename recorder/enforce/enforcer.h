@@ -6,6 +6,7 @@
 #include "recorder/enforce/limits.h"
 #include "recorder/enforce/new_programs.h"
 #include "recorder/enforce/scope.h"
+#include "recorder/enforce/spellings.h"
 
 namespace backtrail::recorder {
 
@@ -49,6 +50,7 @@ class Enforcer : public Sentry {
   const ContainerPlan& plan_;
   Tracer* tracer_ = nullptr;
   Limits limits_;
+  Spellings spellings_;
   std::optional<NewPrograms> programs_;
   std::optional<Identity> helper_;
   std::set<ProcessId> launching_;  ///< The first processes of actions, while they still run our own code.

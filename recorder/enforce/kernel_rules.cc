@@ -57,9 +57,11 @@ class Compiler {
         leave("rule " + rule.id, landlock_obstacle());
         continue;
       }
+      std::map<std::string_view, std::string> globs_by_obstacle;
       for (const std::string& glob : globs_of(rule)) {
-        leave(fmt::format("rule {}, for {}", rule.id, relative_path(glob, policy_.workspace)), mount(rule, glob));
+        globs_by_obstacle[mount(rule, glob)].append(" ").append(relative_path(glob, policy_.workspace));
       }
+      for (const auto& [obstacle, globs] : globs_by_obstacle) leave("rule " + rule.id + ", for" + globs, obstacle);
     }
     for (const auto& [name, stage] : policy_.stages) {
       plan_.stages[name] = confinement_of(stage);
@@ -91,7 +93,8 @@ class Compiler {
       const std::string top = policy::fixed_prefix(glob);
       const std::string above(parent_path(top));
       const bool stays = top == policy_.workspace || above == "/" || above == "/dev";
-      trees.push_back(stays ? top : above);
+      trees.push_back(top);  // It may be a link that leads elsewhere.
+      if (!stays) trees.push_back(above);
     }
   }
 

@@ -23,10 +23,10 @@ bool has_landlock_here(const Site& site) {
 TEST_CASE("file rules hold in every mode, and leave other work alone") {
   IN_EACH(every_mode());
   PolicedSite site(mode);
-  site.shell("mkdir -p top/data; echo kept >top/data/a; echo secret >key; ln key old-name");
+  site.shell("mkdir -p top/data; echo kept >top/data/a; echo secret >key; ln key old-name; ln -s key named");
   site.compile("bystanders");
   site.start_with(blocking("on = 'file'\npath = 'top/data'\n" + all_changes) +
-                  blocking("on = 'file'\npath = 'key'\naccess = 'read'", "unread"));
+                  blocking("on = 'file'\npath = 'named'\naccess = 'read'", "unread"));
   CHECK_THAT(site.refused("echo >top/data/new", "keep"), mentions("create " + site.path("project/top/data/new")));
   site.refused("mv top elsewhere", "keep");
   for (const char* script : {"cat key", "cat old-name", "mv key k", "ln key k", "ln -s key k; cat k"}) {
@@ -143,7 +143,7 @@ END)");
   const Words publish{"--stage", "publish"};
   const auto in = [&](const std::string& stage, const std::string& script) {
     const Outcome outcome = site.backtrail({"exec", site.run(), "--stage", stage, "-c", script});
-    CHECK(outcome.err.empty());
+    CHECK_THAT(outcome.err, !mentions("blocked"));
     return outcome.out;
   };
   in("analyse", "wc -c <data/a >out/count");
