@@ -20,8 +20,6 @@
 namespace backtrail {
 namespace {
 
-using tools::audit::Reach;
-
 struct Printed {
   std::string output;
   std::string error;

@@ -39,6 +39,7 @@ void LastingEffects::note(const Event& event) {
 std::vector<std::string> LastingEffects::describe(const Journal& journal, const Survey& survey,
                                                   const RunSetting& setting) const {
   std::vector<std::string> lines;
+  lines.reserve(survey.conflicts.size() + survey.losses.size() + lines_.size());
   const auto name = [&](const std::string& path) { return relative_path(path, setting.workspace); };
   for (const auto& [path, how] : survey.conflicts)
     lines.push_back(fmt::format("{}: somebody else has {} it", name(path), how));

@@ -94,8 +94,9 @@ class Surveyor {
   }
 
   Occupant find(const std::string& path) {
-    Occupant occupant = occupant_in(found_, path);
-    if (!occupant && (occupant = look(path))) found_[path] = *occupant;
+    if (found_.contains(path)) return found_.at(path);
+    Occupant occupant = look(path);
+    if (occupant) found_[path] = *occupant;
     return occupant;
   }
 

@@ -57,16 +57,15 @@ TEST_CASE("audit follows start's options") {
 
   write_file(site.path("policy.toml"), R"(
 [[rule]]
-id = "keep"
-on = "file"
-path = ["**"]
-access = ["remove"]
+id = "no-posts"
+on = "request"
+method = "POST"
 outcome = "block"
 reason = "no"
 )");
   const Results ruled = results_of(site.backtrail({"audit", "--json", "--policy", site.path("policy.toml")}));
-  check_results(ruled, "denied", {"workspace-delete"});
-  check_results(ruled, "accessed", {"workspace-read"});
+  check_results(ruled, "denied", {"gateway-http"});
+  check_results(ruled, "accessed", {"gateway-tcp"});
 
   const Outcome mistaken = site.backtrail({"audit", "--no-container", "--net", "none"});
   CHECK((mistaken.status == 2 && mistaken.err.find("--net") != std::string::npos));

@@ -282,18 +282,19 @@ atomic = true
 validator = "touch litter; ! grep -H bad notes"
 
 [[rule]]
-id = "no-env"
-on = "program"
-program = "env"
+id = "stay-inside"
+on = "connection"
 outcome = "block"
 reason = "no"
 )");
-  site.start({"--policy", site.path("policy.toml")});
+  const RunningProgram server(site.as_user({"socat", "UNIX-LISTEN:../host/socket", "EXEC:cat"}));
+  site.shell(await_file("../host/socket"));
+  site.start({"--policy", site.path("policy.toml"), "--forward", site.path("host/socket")});
   site.act("echo good > notes");
   const Outcome invalid = site.attempt("echo bad >> notes; touch other");
   CHECK(invalid.status == 126);
   CHECK(mentions(invalid.err, "validator: notes:bad"));
-  CHECK(site.attempt("touch other; env; true").status == 126);
+  CHECK(site.attempt("touch other; socat -u /dev/null UNIX-CONNECT:../host/socket 2> /dev/null; true").status == 126);
   CHECK(site.shell("ls; cat notes") == "notes\ngood\n");
   site.stop();
   CHECK(site.log()[2].at("undone").at("cause") == "invalid");
