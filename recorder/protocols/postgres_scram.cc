@@ -8,6 +8,7 @@
 #include <charconv>
 #include <functional>
 
+#include "base/base64.h"
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -19,13 +20,6 @@ constexpr std::string_view binding_header = "p=tls-server-end-point,,";
 constexpr int most_rounds = 1'000'000;
 
 const unsigned char* bytes_of(std::string_view text) { return reinterpret_cast<const unsigned char*>(text.data()); }
-
-std::string to_base64(std::string_view bytes) {
-  std::string text((bytes.size() + 2) / 3 * 4 + 1, '\0');
-  text.resize(
-      EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()), bytes_of(bytes), static_cast<int>(bytes.size())));
-  return text;
-}
 
 std::string from_base64(std::string_view text) {
   std::string bytes(text.size(), '\0');

@@ -3,6 +3,7 @@
 #include <openssl/evp.h>
 #include <openssl/pem.h>
 
+#include "base/base64.h"
 #include "base/error.h"
 #include "base/text.h"
 
@@ -22,19 +23,10 @@ constexpr size_t signature_size = 64;
 const unsigned char* bytes_of(std::string_view text) { return reinterpret_cast<const unsigned char*>(text.data()); }
 unsigned char* room_in(std::string& text) { return reinterpret_cast<unsigned char*>(text.data()); }
 
-std::string to_base64(std::string_view bytes) {
-  std::string text((bytes.size() + 2) / 3 * 4 + 1, '\0');
-  text.resize(EVP_EncodeBlock(room_in(text), bytes_of(bytes), static_cast<int>(bytes.size())));
-  return text;
-}
-
-/// Empty unless `text` is the one true encoding of `size` bytes.
+/// Empty unless `text` stands for `size` bytes.
 std::string from_base64(std::string_view text, size_t size) {
-  if (text.size() != (size + 2) / 3 * 4) return {};
-  std::string bytes(text.size(), '\0');
-  EVP_DecodeBlock(room_in(bytes), bytes_of(text), static_cast<int>(text.size()));
-  bytes.resize(size);
-  return to_base64(bytes) == text ? bytes : std::string();
+  const std::string bytes = from_exact_base64(text).value_or("");
+  return bytes.size() == size ? bytes : std::string();
 }
 
 Key read_private_key(std::string_view pem) {
