@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -32,5 +33,21 @@ class MerkleTree {
   uint64_t size_ = 0;
   std::vector<Digest> subtrees_;
 };
+
+/// A whole tree, for proving that leaves are in it.
+class MerkleProver {
+ public:
+  /// Takes the results of `leaf_hash`.
+  explicit MerkleProver(std::vector<Digest> leaves);
+
+  /// The audit path of section 2.1.1: the leaf's sibling first.
+  std::vector<Digest> path(uint64_t index) const;
+
+ private:
+  std::vector<std::vector<Digest>> levels_;  ///< From the leaves up. A node without a sibling moves up as it is.
+};
+
+/// The root of a tree of `size` leaves that has this leaf and path. Empty if the path cannot be one of that place.
+std::optional<Digest> root_by_path(const Digest& leaf, uint64_t index, uint64_t size, const std::vector<Digest>& path);
 
 }  // namespace backtrail
