@@ -255,6 +255,15 @@ void warn_of_omissions(const std::vector<Omission>& omissions) {
   }
 }
 
+std::string head_of(Store& store, const StreamContent& stream, size_t limit) {
+  std::string bytes;
+  for (const Content& piece : stream.pieces) {
+    if (bytes.size() == limit) break;
+    store.read_content(piece, [&](std::string_view part) { bytes += part.substr(0, limit - bytes.size()); });
+  }
+  return bytes;
+}
+
 void print_stream(Store& store, const StreamContent& stream) {
   if (!output_is_terminal()) return stream.read(store, print_bytes);
   std::string pending;

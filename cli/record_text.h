@@ -43,6 +43,8 @@ void print_lines(const std::vector<std::string>& lines, std::string_view margin,
 /// Names the first few on stderr.
 void warn_of_omissions(const std::vector<Omission>& omissions);
 
+/// At most the first `limit` bytes. They have yet to be made printable.
+std::string head_of(Store& store, const StreamContent& stream, size_t limit);
 /// Prints a stream byte for byte, except to a terminal, where it is made printable.
 void print_stream(Store& store, const StreamContent& stream);
 

@@ -35,25 +35,6 @@ std::vector<event::Minimized> confirmations_of(Store& store, const RunSummary& r
   return findings;
 }
 
-Findings ask_one_run(const Graph& graph, const std::string& run, const Question& question) {
-  const Selection source = question.source ? select(graph, *question.source, Role::source) : Selection();
-  const Selection target = question.target ? select(graph, *question.target, Role::target) : Selection();
-  const bool source_is_wrong = report_miss(graph, question.source, source);
-  Findings findings{.question = question, .run = run};
-  findings.is_mistake = report_miss(graph, question.target, target) || source_is_wrong;
-  if (findings.is_mistake) return findings;
-
-  Answer& found = findings.answers.emplace_back(Answer{.graph = graph, .run = run});
-  if (question.source) {
-    found.trace = question.target ? weighed_path(graph, source, target) : weighed_impact(graph, source);
-  } else {
-    found.trace = weighed_why(graph, target);
-  }
-  for (const Endpoint& endpoint : target.endpoints) found.targets.push_back(endpoint.node);
-  findings.verdict = found.trace.verdict;
-  return findings;
-}
-
 /// Returns the exit status.
 int present(Store& store, Findings findings, const std::string& format, Folding folding) {
   for (Answer& found : findings.answers) {
@@ -75,6 +56,25 @@ bool report_miss(const Graph& graph, const std::optional<std::string>& selector,
   if (!selector || !selection.endpoints.empty()) return false;
   if (!selection.hint.empty()) complain(fmt::format("nothing in the run matches '{}'", *selector), selection.hint);
   return !selection.may_be_empty && graph.kind != RunKind::imported;
+}
+
+Findings ask_one_run(const Graph& graph, const std::string& run, const Question& question) {
+  const Selection source = question.source ? select(graph, *question.source, Role::source) : Selection();
+  const Selection target = question.target ? select(graph, *question.target, Role::target) : Selection();
+  const bool source_is_wrong = report_miss(graph, question.source, source);
+  Findings findings{.question = question, .run = run};
+  findings.is_mistake = report_miss(graph, question.target, target) || source_is_wrong;
+  if (findings.is_mistake) return findings;
+
+  Answer& found = findings.answers.emplace_back(Answer{.graph = graph, .run = run});
+  if (question.source) {
+    found.trace = question.target ? weighed_path(graph, source, target) : weighed_impact(graph, source);
+  } else {
+    found.trace = weighed_why(graph, target);
+  }
+  for (const Endpoint& endpoint : target.endpoints) found.targets.push_back(endpoint.node);
+  findings.verdict = found.trace.verdict;
+  return findings;
 }
 
 Graph load_graph(Store& store, const RunSummary& run, Retyping retyping) {

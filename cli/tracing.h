@@ -23,6 +23,9 @@ Graph load_graph(Store& store, const RunSummary& run, Retyping retyping = Retypi
 /// Says so if the selector matched nothing. Returns whether that makes the question a mistake.
 bool report_miss(const Graph& graph, const std::optional<std::string>& selector, const Selection& selection);
 
+/// Has one answer, unless the question is a mistake.
+Findings ask_one_run(const Graph& graph, const std::string& run, const Question& question);
+
 /// Prints the answer and returns the exit status. Without a `run`, the question is why a file is as it is on disk.
 int answer(const Arguments& arguments, const std::optional<std::string>& run, const Question& question);
 

@@ -52,16 +52,6 @@ struct Report {
   size_t width() const { return all ? 0 : brief_width; }
 };
 
-/// At most the first `limit` bytes.
-std::string head_of(Store& store, const StreamContent& stream, size_t limit) {
-  std::string bytes;
-  for (const Content& piece : stream.pieces) {
-    if (bytes.size() == limit) break;
-    store.read_content(piece, [&](std::string_view part) { bytes += part.substr(0, limit - bytes.size()); });
-  }
-  return bytes;
-}
-
 std::vector<DatabaseChange> row_changes(Store& store, const Report& report, size_t rows) {
   const Action& action = report.action;
   return sqlite_changes(store, report.run, action.changes, action.end ? std::optional(action.index) : std::nullopt,
