@@ -5,11 +5,13 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "cli/certificate/certificate.h"
 #include "cli/command.h"
 #include "cli/json.h"
 #include "cli/terminal.h"
 #include "store/bundle/bundle.h"
 #include "store/file_state.h"
+#include "store/format/signed_note.h"
 #include "store/notes.h"
 #include "store/store.h"
 
@@ -73,7 +75,6 @@ void print_report(const VerifyReport& report, std::string_view whole) {
   print("{}: {}{}, {} in {}, {}.\n", verdict, count_of(report.runs.size() - notes, "run"),
         notes == 0 ? "" : " with " + count_of(notes, "note"), count_of(report.events, "event"),
         count_of(report.batches, "batch", "batches"), count_of(report.contents, "stored content"));
-  print_signers(report);
 }
 
 /// A bare word that names both a run and a file means the run, since an agent can leave a file called `last`.
@@ -104,13 +105,86 @@ VerifyReport verify_in_store(const Arguments& arguments) {
   return arguments.has("RUN") ? verify_run(store, store.find_run(arguments.value("RUN")).id) : verify_store(store);
 }
 
-int verify(const Arguments& arguments) {
-  const bool is_file = names_file(arguments);
-  const VerifyReport report = is_file ? verify_file(arguments.value("RUN")) : verify_in_store(arguments);
+/// The SHA-256 of the public key that --key gives: as that, as the key itself, or as a file of either.
+std::optional<std::string> expected_signer(const Arguments& arguments) {
+  if (!arguments.has("--key")) return std::nullopt;
+  const std::string word = arguments.value("--key");
+  const bool is_file = stat_file(AT_FDCWD, word, true).has_value();
+  std::string text = is_file ? read_file(word) : word;
+  std::erase_if(text, [](char byte) { return byte <= ' ' || byte > '~'; });  // Blanks, a BOM, and the zeros of UTF-16.
+  const std::string hex = lower_case(text);
+  if (hex.size() == 2 * sizeof(Digest) && hex.find_first_not_of("0123456789abcdef") == std::string::npos) return hex;
+  try {
+    return NoteVerifier::parse(text).fingerprint();
+  } catch (const Error&) {
+    throw Error(is_file ? word + " does not hold a public key" : "--key is neither a public key nor a file",
+                "give the file key.pub of the signer's store, its one line, or the key's SHA-256");
+  }
+}
+
+std::string wrong_signer(const std::string& signer) {
+  return fmt::format("it is signed by another key than the one given, with the SHA-256 {}", signer);
+}
+
+void print_certificate(const certificates::Checked& checked, bool is_signer_known) {
+  print("{}: the certificate of action {} of run {}.\n  {}\n", styled(Style::green, "Verified"), checked.action,
+        printable(checked.run), abbreviated(checked.command, 100));
+  print("Decision: {}. Enforcement: {}.\n", printable(checked.decision), printable(checked.enforcement));
+  print("The run's signed log includes its {}{}.\n", count_of(checked.batches, "batch", "batches"),
+        checked.has_batches ? ", whose events bear out the call, decisions and outcome" : ", given by hash");
+  if (checked.log_signer != checked.issuer)
+    print("That log came in a bundle, under the key with the SHA-256 {}\n", checked.log_signer);
+  if (is_signer_known) return print("Signed by the key given.\n");
+  print("Intact, but signer unverified: pass --key. Its own key has the SHA-256 {}\n", checked.issuer);
+}
+
+int verify_certificate(const Arguments& arguments, const std::optional<std::string>& signer) {
+  std::optional<certificates::Checked> checked;
+  VerifyReport report;
+  try {
+    checked = certificates::check(arguments.value("RUN"));
+    report.signer = checked->issuer;
+    report.batches = checked->batches;
+    if (signer && signer != checked->issuer) throw Error(wrong_signer(checked->issuer));
+  } catch (const Error& error) {
+    report.problems.push_back({.description = error.what()});
+  }
   if (arguments.has("--json")) {
-    print_json(report_json(report));
+    const Json said = report.ok() ? Json::object({{"run", checked->run},
+                                                  {"action", checked->action},
+                                                  {"decision", checked->decision},
+                                                  {"enforcement", checked->enforcement},
+                                                  {"log_signer", checked->log_signer},
+                                                  {"has_batches", checked->has_batches}})
+                                  : Json();
+    print_json(report_json(report).set("signer_verified", signer && report.ok()).set("certificate", said));
+  } else if (report.ok()) {
+    print_certificate(*checked, signer.has_value());
+  } else {
+    print("{}: the certificate does not hold: {}.\n", styled(Style::red, "FAILED"),
+          printable(report.problems.front().description));
+  }
+  return report.ok() ? exit_yes : exit_no;
+}
+
+int verify(const Arguments& arguments) {
+  const std::optional<std::string> signer = expected_signer(arguments);
+  const bool is_file = names_file(arguments);
+  if (is_file && certificates::looks_like_certificate(arguments.value("RUN"))) {
+    return verify_certificate(arguments, signer);
+  }
+  VerifyReport report = is_file ? verify_file(arguments.value("RUN")) : verify_in_store(arguments);
+  for (const VerifiedRun& run : report.runs) {
+    if (signer && !run.signer.empty() && run.signer != signer) {
+      report.problems.push_back({.run = run.id, .description = wrong_signer(run.signer)});
+    }
+  }
+  if (arguments.has("--json")) {
+    print_json(report_json(report).set("signer_verified", signer && report.ok()));
   } else {
     print_report(report, is_file ? "bundle" : "store");
+    if (!signer) print_signers(report);
+    if (signer && report.ok()) print("Signed by the key given.\n");
   }
   return report.ok() ? exit_yes : exit_no;
 }
@@ -118,13 +192,14 @@ int verify(const Arguments& arguments) {
 }  // namespace
 
 Command verify_command() {
-  return {.name = "verify",
-          .summary = "Check that the store, a run or a bundle still holds what was recorded",
-          .example = "backtrail verify last\nbacktrail verify run.bundle",
-          .parameters = {optional_positional("RUN",
-                                             "The run, or the file of a bundle, to check (default: the whole store)"),
-                         json_flag()},
-          .handler = verify};
+  return {
+      .name = "verify",
+      .summary = "Check that the store, a run, a bundle or a certificate still holds what was signed",
+      .example = "backtrail verify last\nbacktrail verify run.bundle\nbacktrail verify action-4.json --key key.pub",
+      .parameters = {optional_positional("RUN", "A run, or the file of a bundle or certificate (default: the store)"),
+                     option("--key", "KEY", "Who must have signed: a file such as key.pub, its line, or its SHA-256"),
+                     json_flag()},
+      .handler = verify};
 }
 
 }  // namespace backtrail
