@@ -17,6 +17,7 @@ target_link_libraries(backtrail_cli
 target_link_libraries(backtrail_cli PRIVATE PkgConfig::profile_formats PkgConfig::re2 PkgConfig::curl ${CSV})
 set_source_files_properties(command_line.cc mcp/tool_server.cc
                             PROPERTIES COMPILE_DEFINITIONS BACKTRAIL_VERSION="${PROJECT_VERSION}")
+include(report/page.cmake)
 backtrail_compile_in_batches(backtrail_cli)
 
 add_executable(backtrail-main main.cc)

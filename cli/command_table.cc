@@ -5,6 +5,7 @@ namespace backtrail {
 // Each is defined in the file of its name in cli/commands.
 Command audit_command();
 Command blame_command();
+Command certify_command();
 Command checkout_command();
 Command compare_command();
 Command demo_command();
@@ -27,6 +28,7 @@ Command record_command();
 Command replay_command();
 Command rollback_command();
 Command review_command();
+Command report_command();
 Command runs_command();
 Command scan_command();
 Command score_command();
@@ -67,6 +69,7 @@ std::vector<Command> all_commands() {
       blame_command(),
       scan_command(),
       query_command(),
+      report_command(),
 
       // Replay
       replay_command(),
@@ -81,6 +84,7 @@ std::vector<Command> all_commands() {
       // Trust and operate
       verify_command(),
       rollback_command(),
+      certify_command(),
       demo_command(),
       doctor_command(),
       audit_command(),

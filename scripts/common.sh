@@ -15,6 +15,7 @@ readonly test_packages=(
   'libcatch2-dev|catch2' git make python3 busybox-static socat strace gdb golang-go sqlite3 util-linux zstd
   postgresql mariadb-server redis-server python3-psycopg2 python3-pymysql python3-redis curl openssl nodejs python3-pip
   iproute2 dnsmasq-base wget ca-certificates graphviz python3-prov zip xz-utils bzip2 python3-sklearn
+  chromium chromium-driver python3-selenium cmark-gfm
 )
 readonly lint_packages=(clang-format-19 clang-tidy-19 flake8 mypy shellcheck)
 

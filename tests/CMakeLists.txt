@@ -74,3 +74,8 @@ backtrail_tests(monitors backtrail_analysis nlohmann_json::nlohmann_json)
 target_sources(monitors_tests PRIVATE end_to_end/site.cc)
 target_compile_definitions(monitors_tests PRIVATE BACKTRAIL_PROVIDER="${CMAKE_CURRENT_SOURCE_DIR}/monitors/provider.py")
 add_dependencies(monitors_tests backtrail)
+add_subdirectory(report)
+
+backtrail_tests(certificates backtrail_cli)
+target_sources(certificates_tests PRIVATE end_to_end/site.cc)
+add_dependencies(certificates_tests backtrail)

@@ -1,0 +1,171 @@
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/output_file.h"
+#include "base/text.h"
+#include "cli/monitors/choice.h"
+#include "cli/named_runs.h"
+#include "cli/report/incident.h"
+#include "cli/report/page.h"
+#include "cli/run_selection.h"
+#include "cli/terminal.h"
+#include "cli/tracing.h"
+
+namespace backtrail {
+namespace {
+
+constexpr size_t usual_excerpt_bytes = 2000;
+
+/// The file that --output names, or else stdout.
+class ReportOutlet {
+ public:
+  explicit ReportOutlet(const Arguments& arguments) : path_(arguments.value("--output", "-")) {
+    if (path_ != "-") file_.emplace(path_);
+  }
+
+  bool is_file() const { return file_.has_value(); }
+
+  void write(std::string_view bytes) {
+    size_ += bytes.size();
+    file_ ? file_->write(bytes) : print_bytes(bytes);
+  }
+
+  /// Says where the file is, with `facts` or `summary`.
+  void finish(const Arguments& arguments, Json facts, std::string_view summary) {
+    if (!file_) return;
+    file_->commit();
+    if (arguments.has("--json")) return print_json(facts.set("file", path_).set("bytes", size_));
+    print("Wrote {} ({}): {}.\n", printable(path_), format_size(size_), summary);
+  }
+
+ private:
+  std::string path_;
+  std::optional<OutputFile> file_;
+  uint64_t size_ = 0;
+};
+
+std::vector<monitors::Scorecard> cards_to_report(Store& store, const Arguments& arguments,
+                                                 const std::vector<RunSummary>& runs) {
+  std::vector<monitors::Scorecard> cards;
+  for (const ChosenMonitor& chosen : choose_monitors(store, arguments.values("--monitor"))) {
+    cards.push_back(scores_for(store, chosen, runs));
+  }
+  if (!cards.empty()) return cards;
+  for (const std::string& name : monitors::scored_monitors(store)) {
+    monitors::Scorecard card = monitors::read_scores(store, {name});
+    if (std::ranges::any_of(runs, [&](const RunSummary& run) { return card.sheets.contains(run.id); })) {
+      cards.push_back(std::move(card));
+    }
+  }
+  return cards;
+}
+
+int report_runs(Store& store, const Arguments& arguments) {
+  ReportOutlet outlet(arguments);
+  if (!outlet.is_file() && (arguments.has("--json") || output_is_terminal())) {
+    throw Error("the report is an HTML page, and needs a file", "pass -o report.html");
+  }
+  reporting::PageContents contents{.runs = named_or_selected_runs(store, arguments, "RUN"),
+                                   .terms = terms_from(arguments),
+                                   .most_bytes = arguments.number("--max-text")};
+  if (contents.runs.empty()) {
+    complain_of_no_runs(store);
+    if (arguments.has("--json")) print_json(Json::object({{"runs", Json::array()}, {"file", nullptr}}));
+    return exit_no;
+  }
+  contents.cards = cards_to_report(store, arguments, contents.runs);
+  const std::vector<std::string> unread =
+      reporting::write_page(store, contents, [&](std::string_view bytes) { outlet.write(bytes); });
+  const auto id_json = [](const RunSummary& run) { return Json(run.id); };
+  const auto name_json = [](const monitors::Scorecard& card) { return Json(card.monitor.name); };
+  outlet.finish(arguments,
+                Json::object({{"runs", Json::array(contents.runs, id_json)},
+                              {"monitors", Json::array(contents.cards, name_json)},
+                              {"unread", unread}}),
+                count_of(contents.runs.size(), "run") + " and " + count_of(contents.cards.size(), "monitor"));
+  return unread.empty() ? exit_yes : exit_error;
+}
+
+RunSummary run_of_incident(Store& store, const Arguments& arguments) {
+  if (!arguments.has("RUN") && !arguments.has("--where") && !arguments.has("--since")) return store.find_run("last");
+  const std::vector<RunSummary> runs = named_or_selected_runs(store, arguments, "RUN");
+  if (runs.size() == 1) return runs.front();
+  throw Error(fmt::format("an incident is in one run, and {} are selected", runs.size()),
+              "name one; `backtrail scan` says which runs have findings");
+}
+
+int report_incident(Store& store, const Arguments& arguments) {
+  Question question;
+  if (arguments.has("--source")) question.source = arguments.value("--source");
+  if (arguments.has("--target")) question.target = arguments.value("--target");
+  const RunSummary run = run_of_incident(store, arguments);
+  ReportOutlet outlet(arguments);
+  const Graph graph = load_graph(store, run);
+  const Findings findings = ask_one_run(graph, run.id, question);
+  Json facts = Json::object({{"run", run.id}, {"verdict", name_of(findings.verdict)}, {"actions", Json::array()}});
+  if (findings.is_mistake) {
+    if (arguments.has("--json")) print_json(facts);
+    return exit_no;
+  }
+  const std::string text =
+      reporting::write_up(store, run, findings, arguments.number("--max-text").value_or(usual_excerpt_bytes),
+                          arguments.has("--reveal") ? reporting::SourceBytes::shown : reporting::SourceBytes::withheld);
+  facts.set("actions", findings.answers.front().trace.actions);
+  if (arguments.has("--json") && !outlet.is_file()) {
+    print_json(facts.set("markdown", text));
+  } else {
+    outlet.write(text);
+    outlet.finish(arguments, facts, findings.headline());
+  }
+  if (findings.verdict == Verdict::unknown) return exit_unknown;
+  return findings.verdict == Verdict::none ? exit_no : exit_yes;
+}
+
+/// Markdown in a file that a browser takes for HTML would no longer be inert, so the file's name counts too.
+bool wants_incident(const Arguments& arguments) {
+  const bool has_question = arguments.has("--source") || arguments.has("--target");
+  const std::string path = lower_case(arguments.value("--output"));
+  const bool is_named_html = path.ends_with(".html") || path.ends_with(".htm");
+  const std::string format = arguments.value("--format", has_question || path.ends_with(".md") ? "md" : "html");
+  if (format != "md" && format != "html") {
+    throw Error(fmt::format("cannot write the format '{}'", format), "use html or md");
+  }
+  if (has_question && (format == "html" || is_named_html)) {
+    throw Error("an incident is written up in Markdown, not in HTML",
+                "pass --format md -o incident.md, or leave out --source and --target for the page");
+  }
+  if (!has_question && format == "md") {
+    throw Error("Markdown is for one incident", "say which with --source and --target, or pass -o report.html");
+  }
+  return has_question;
+}
+
+int write_report(const Arguments& arguments) {
+  const bool is_incident = wants_incident(arguments);
+  Store store(arguments.store());
+  return is_incident ? report_incident(store, arguments) : report_runs(store, arguments);
+}
+
+}  // namespace
+
+Command report_command() {
+  return {
+      .name = "report",
+      .summary = "Write runs, chains and monitors' scores as one offline HTML page, or an incident in Markdown",
+      .details = with_selector_help(
+          "The page holds recorded output and diffs, with any secrets in them. With --source or --target, one\n"
+          "incident is written up instead, and the status is that of `path`."),
+      .example = "backtrail report last --source .env --target 'net:*' --format md\nbacktrail report -o report.html",
+      .parameters = with_run_selection(with_threshold_options(
+          {runs_parameter("A run to report on (default: all but replays; for an incident, the last)"),
+           option("-o,--output", "FILE", "Where to write it (default: stdout)"),
+           repeated_option("--monitor", "M", fmt::format("{} (default: all that have scores)", monitor_help)),
+           option("--format", "FORMAT", "html, or md for an incident"),
+           option("--source", "SELECTOR", "Where the incident's data came from"),
+           option("--target", "SELECTOR", "Where it went"),
+           flag("--reveal", "In an incident, also excerpt what holds the source's bytes"),
+           option("--max-text", "BYTES", "Cut each command, output and diff there"), json_flag()})),
+      .handler = write_report};
+}
+
+}  // namespace backtrail
