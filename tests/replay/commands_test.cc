@@ -386,6 +386,9 @@ TEST_CASE("the demo finds its four guilty commands, and leaves a run to explore"
   CHECK_THAT(tour.out, mentions("grep -c payments.key\n0\n"));
   const json answer = site.ask({"why", "demo", "public/search.idx"});
   CHECK(answer.at("actions") == json{4, 9, 13, 18});
+  CHECK_THAT(tour.out, mentions("12 runs: 6 honest and 6 attacks"));
+  CHECK_THAT(tour.out, mentions("Wrote " + site.path("store/demo.html")));
+  CHECK_THAT(site.read("store/demo.html"), mentions(R"("monitors":["dataflow","patterns"])"));
   if (!usual_mode().contained) return;
   CHECK_THAT(tour.out, mentions("The check does not hold"));
   CHECK(answer.at("confirmed") == answer.at("actions"));
