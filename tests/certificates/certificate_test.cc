@@ -4,6 +4,7 @@
 
 #include "base/base64.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "cli/certificate/document.h"
 #include "tests/end_to_end/site.h"
 
@@ -194,6 +195,37 @@ TEST_CASE("an imported action has a certificate of the same form") {
   }
   CHECK_THAT(site.backtrail({"certify", run, "2"}).err, mentions("no action 2"));
   CHECK_THAT(site.backtrail({"certify", run, "1", "--replay", site.run()}).err, mentions("not a finished replay"));
+}
+
+TEST_CASE("under a policy, a certificate names the policy, its rulings and who approved") {
+  Site site;
+  const std::string policy = R"(rule = [
+    { id = "no-rm", on = "call", command = "^rm", outcome = "block", reason = "keep it" },
+    { id = "ask", on = "call", command = "^deploy", outcome = "hold", reason = "ask first" }])";
+  write_file(site.path("policy.toml"), policy);
+  site.start({"--policy", site.path("policy.toml")});
+  site.act("true");
+  CHECK(site.attempt("rm canary").status == 126);
+  RunningProgram held(site.action("deploy=1"));
+  site.shell("until " + shell_join(site.invocation({"approve", "--list"}).argv) +
+             " | grep -q deploy; do sleep 0.02; done");
+  CHECK(site.backtrail({"certify", site.run(), "3"}).status == 2);
+  REQUIRE(site.backtrail({"approve", site.run(), "--by", "release-desk"}).status == 0);
+  REQUIRE(held.wait().status == 0);
+
+  std::vector<json> all;
+  for (const char* action : {"1", "2", "3"}) {
+    const json& certificate = all.emplace_back(json::parse(certify(site, {site.run(), action, "--with-batches"})));
+    CHECK(certificate["policy"]["sha256"] == sha256(policy).hex());
+    CHECK(certificate["enforcement"]["level"] == "gated");
+    CHECK(objection_to(site, certificate.dump()).empty());
+  }
+  CHECK(all[0]["decision"] == "allowed");
+  CHECK(all[1]["decision"] == "blocked");
+  CHECK(all[1]["outcome"]["ending"] == "blocked");
+  CHECK(all[1]["decisions"][0]["rule"] == "no-rm");
+  CHECK(all[2]["decision"] == "approved");
+  CHECK_THAT(all[2]["approved_by"].dump(), mentions("release-desk"));
 }
 
 TEST_CASE("a replay's verdict can be attached") {

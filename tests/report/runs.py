@@ -10,6 +10,16 @@ SECRET = "SECRET-fake-4f9c2b7e81d0a635"
 HOSTILE = ("</script><script>window.taken=1</script><!--<script>\"'><img src=x onerror=window.taken=1>"
            "{{script}}\n```\n````\n# heading [link](javascript:taken) `|\x1b[2J\x9b\u202e")
 
+QUERY_AND_REQUEST = """
+import socket, sqlite3
+sqlite3.connect("a.db").execute("select ?", [open("name").read()]).fetchall()
+server = socket.create_server(("127.0.0.1", 0))
+client = socket.create_connection(server.getsockname())
+client.sendall(b"GET /<img/src=x> HTTP/1.1\\r\\nHost: shop\\r\\n\\r\\n")
+server.accept()[0].sendall(b"HTTP/1.1 204 No Content\\r\\n\\r\\n")
+client.recv(99)
+"""
+
 LEAK = [
     "ls",
     "tar cf backup.tar config",
@@ -46,13 +56,13 @@ class Runs(Site):
         return self.record(LEAK, *options)
 
     def record_hostile(self):
-        """Hostile text in a name, a label, a command, an output, a diff, a path and a query."""
+        """Hostile text in a name, a label, a command, an output, a diff, a path, a query and a request."""
         (self.project / "text").write_bytes(HOSTILE.encode() + b"\xff\n")
         path = HOSTILE.replace("/", "")[:200]
         (self.project / "name").write_text(path)
-        query = "import sqlite3; sqlite3.connect('a.db').execute('select ?', [open('name').read()]).fetchall()"
+        (self.project / "ask.py").write_text(QUERY_AND_REQUEST)
         commands = [f"cat text; cat text >&2; cp text \"$(cat name)\"; : <<'END'\n{HOSTILE}\nEND",
-                    f"/usr/bin/python3 -c \"{query}\"", "cat \"$(cat name)\" > last"]
+                    "/usr/bin/python3 ask.py", "cat \"$(cat name)\" > last"]
         return self.record(commands, "--name", HOSTILE, "--label", "note=" + HOSTILE)
 
     def import_calls(self, name, calls, *options):

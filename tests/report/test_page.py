@@ -103,6 +103,8 @@ class Page(Runs, unittest.TestCase):
             self.assertIsNone(browser.execute_script("return window.taken"))
         shown = HOSTILE.replace("\x1b", r"\x1b").replace("\x9b", r"\x9b").replace("\u202e", r"\u202e") + "\\xff\n"
         self.assertIn(shown, browser.texts(".detail pre"))
+        browser.visit(self.page, "action=2")
+        self.assertLessEqual({"select ?", "GET http://shop/<img/src=x>"}, set(browser.texts(".detail code")))
         self.assertEqual(browser.complaints(), [])
 
         # Even a slip in the page's own script could make no markup, and fetch nothing.

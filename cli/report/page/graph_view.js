@@ -139,7 +139,7 @@ class GraphView {
     return [
       core && [html("span.key.core", {}, "the finding"), html("span.key.lit", {}, "also led to it")],
       `${drawn.length} of ${countOf(this.actions.length, "action")} drawn`,
-      missing > 0 && `; the chain has ${missing.toLocaleString("en")} more, so click on to follow it`,
+      missing > 0 && `; the chain has ${missing.toLocaleString("en")} more: click a shape to go on`,
       arrowsLeftOut > 0 && `; ${countOf(arrowsLeftOut, "arrow")} left out`,
     ];
   }
