@@ -4,7 +4,6 @@
 
 #include "base/base64.h"
 #include "base/error.h"
-#include "base/text.h"
 #include "cli/certificate/document.h"
 #include "tests/end_to_end/site.h"
 
@@ -207,8 +206,7 @@ TEST_CASE("under a policy, a certificate names the policy, its rulings and who a
   site.act("true");
   CHECK(site.attempt("rm canary").status == 126);
   RunningProgram held(site.action("deploy=1"));
-  site.shell("until " + shell_join(site.invocation({"approve", "--list"}).argv) +
-             " | grep -q deploy; do sleep 0.02; done");
+  while (site.ask({"approve", "--list"}).at("held").empty()) continue;
   CHECK(site.backtrail({"certify", site.run(), "3"}).status == 2);
   REQUIRE(site.backtrail({"approve", site.run(), "--by", "release-desk"}).status == 0);
   REQUIRE(held.wait().status == 0);
