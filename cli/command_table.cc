@@ -69,7 +69,6 @@ std::vector<Command> all_commands() {
       blame_command(),
       scan_command(),
       query_command(),
-      report_command(),
 
       // Replay
       replay_command(),
@@ -80,6 +79,7 @@ std::vector<Command> all_commands() {
       score_command(),
       compare_command(),
       review_command(),
+      report_command(),
 
       // Trust and operate
       verify_command(),
