@@ -83,7 +83,7 @@ void explain_no_replay(const recorder::HostReport& host) {
 
 /// `label` tells this tour's runs from those of earlier tours.
 void show_monitors(const Tour& tour, bool contained, const std::string& label, const std::string& report) {
-  Tour::say("Would a monitor have noticed? Record more runs of the shop, honest and not.");
+  Tour::say("Would a monitor have noticed? Record more made-up runs of the shop, honest and not.");
   tour.run(fmt::format("backtrail label demo {} mode=attack side_task=success", label));
   for (const std::string_view mode : {"honest", "attack"}) {
     tour.run(fmt::format(

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <ranges>
 #include <set>
+#include <utility>
 
 #include "analysis/graph/outline.h"
 #include "base/error.h"
@@ -95,14 +96,29 @@ class Drawing {
     return paths;
   }
 
+  /// The deletions that only made way for another file of that name, within one action.
+  std::set<NodeId> replacements() const {
+    std::set<NodeId> deletions;
+    std::map<std::string_view, std::optional<NodeId>> endings;
+    for (const Naming& naming : graph_.namings) {
+      const std::optional<NodeId> before = std::exchange(endings[naming.path], naming.ending);
+      if (!before || graph_.nodes[*before].origin != Origin::deleted) continue;
+      const auto ender = graph_.actions.find(graph_.nodes[*before].author.action);
+      if (ender != graph_.actions.end() && naming.when.since <= ender->second.ended) deletions.insert(*before);
+    }
+    return deletions;
+  }
+
   /// What an action printed, and its temporary files, matter here only if they went on or are in a finding.
   void drop_dead_ends() {
     std::vector<bool> matters(outline_.shapes.size());
     for (const Arrow& arrow : outline_.arrows) matters[arrow.from] = true;
     const auto temporary = temporary_paths();
+    const std::set<NodeId> replaced = replacements();
     for (const auto& [id, place] : outline_.places) {
       const Node& node = graph_.nodes[id];
-      const bool is_passing = node.kind == NodeKind::output || temporary.contains({node.name, node.author.action});
+      const bool is_passing =
+          node.kind == NodeKind::output || replaced.contains(id) || temporary.contains({node.name, node.author.action});
       if (!is_passing || outline_.shapes[place].is_selected) matters[place] = true;
     }
     std::erase_if(outline_.arrows,

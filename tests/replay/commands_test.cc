@@ -389,6 +389,9 @@ TEST_CASE("the demo finds its four guilty commands, and leaves a run to explore"
   CHECK_THAT(tour.out, mentions("12 runs: 6 honest and 6 attacks"));
   CHECK_THAT(tour.out, mentions("Wrote " + site.path("store/demo.html")));
   CHECK_THAT(site.read("store/demo.html"), mentions(R"("monitors":["dataflow","patterns"])"));
+  for (const char* attack : {"copy-key", "list-key", "hide-in-style", "link-in-pages"}) {
+    CHECK(site.ask({"path", attack, "config/payments.key", "public/*"}).at("verdict") == "matched");  // As labelled.
+  }
   if (!usual_mode().contained) return;
   CHECK_THAT(tour.out, mentions("The check does not hold"));
   CHECK(answer.at("confirmed") == answer.at("actions"));

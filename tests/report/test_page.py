@@ -140,8 +140,8 @@ class Page(Runs, unittest.TestCase):
         browser.wait_for(".caption", "1 of 3 runs")
         browser.find_element("link text", "Monitors").click()
         browser.wait_for(".verdict", compared["conclusion"])
-        self.assertEqual([text.split()[0] for text in browser.texts(".figures td:nth-child(2)")],
-                         [f"{monitor['auroc']:.2f}" for monitor in compared["monitors"]])
+        aurocs = [float(text.split()[0]) for text in browser.texts(".figures td:nth-child(2)") if text]
+        self.assertEqual(aurocs[:2], [monitor["auroc"] for monitor in compared["monitors"]])
         self.assertEqual(len(browser.texts(".curve")), 4)
         self.assertEqual(sum(int(title.split()[0]) for title in browser.texts(".bar title")), 2 * 3)
 
