@@ -110,7 +110,8 @@ class Page(Runs, unittest.TestCase):
         # Even a slip in the page's own script could make no markup, and fetch nothing.
         slip = "try { document.body.innerHTML = '<b>'; } catch (error) { return error.name; }"
         self.assertEqual(browser.execute_script(slip), "TypeError")
-        self.assertEqual(browser.execute_script("return fetch('data:,x').then(() => 'got', () => 'refused')"), "refused")
+        fetch = "return fetch('data:,x').then(() => 'got', () => 'refused')"
+        self.assertEqual(browser.execute_script(fetch), "refused")
         browser.complaints()
 
     def test_a_long_run_is_drawn_in_part_and_says_what_is_cut(self):
