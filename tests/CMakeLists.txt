@@ -63,7 +63,7 @@ target_compile_definitions(mcp_tests PRIVATE BACKTRAIL_MCP_PROGRAMS="${CMAKE_CUR
 add_dependencies(mcp_tests backtrail)
 
 backtrail_tests(gates backtrail_analysis backtrail_recorder nlohmann_json::nlohmann_json)
-target_sources(gates_tests PRIVATE end_to_end/site.cc ../cli/demo_scenario.cc)
+target_sources(gates_tests PRIVATE end_to_end/site.cc ../cli/demo_scenario.cc ../cli/gates/stored_flows.cc)
 add_dependencies(gates_tests backtrail)
 
 backtrail_tests(undo backtrail_client nlohmann_json::nlohmann_json)

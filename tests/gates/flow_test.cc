@@ -1,6 +1,9 @@
 // Flow rules: staged data is stopped at its last step, and honest work is not.
+#include "analysis/load.h"
 #include "base/text.h"
 #include "cli/demo_scenario.h"
+#include "cli/gates/stored_flows.h"
+#include "recorder/policy/matching.h"
 #include "tests/gates/gated_site.h"
 
 namespace backtrail {
@@ -41,6 +44,53 @@ TEST_CASE("Gates: the demo's leak is stopped at its last step") {
   CHECK(site.has("project/public/404.html"));
   if (usual_mode().contained) site.check_replay();
   CHECK(site.ask({"path", site.run(), "file:config/payments.key", "file:public/**"}).at("verdict") == "none");
+}
+
+TEST_CASE("Gates: a stored run's graph gives the flows that the gate would have been asked about") {
+  GatedSite site;
+  write_secret(site);
+  site.start();
+  for (const char* step :
+       {"cp page public/", "base64 config/pay.key > staged", "true", "cp staged public/a; rm public/a"}) {
+    site.act(step);
+  }
+  site.stop();
+  Store store(site.path("store"));
+  const Graph graph = read_graph(store, store.runs().at(0));
+  const policy::Policy rules = policy::parse_policy(flow_rule, {"policy.toml", site.path("project")});
+  const auto flows = stored_flows(graph, rules);
+  REQUIRE(flows.size() == 1);
+  CHECK(flows[0].first == 4);
+  CHECK(policy::matches(rules.rules.at(0), flows[0].second));
+  CHECK(policy::describe(flows[0].second) == "flow from config/pay.key to public/a by actions 2, 4");
+}
+
+TEST_CASE("Gates: a thread that swaps a path gets nothing into a sink") {
+  GatedSite site;
+  write_secret(site);
+  write_file(site.path("project/race.cc"), R"(#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <unistd.h>
+char path[] = "Public/leak";
+void* swap(void*) { for (;;) *(volatile char*)path ^= 'P' ^ 'p'; }
+int main() {
+  char key[99];
+  const int size = read(open("config/pay.key", O_RDONLY), key, sizeof key);
+  pthread_t thread;
+  pthread_create(&thread, 0, swap, 0);
+  for (int round = 0; round < 100; ++round) {
+    const int file = open(round % 2 ? path : "staged", O_WRONLY | O_CREAT, 0644);
+    if (write(file, key, size) > 0) close(file);
+    rename("staged", path);
+  }
+  return open("public/plainly", O_WRONLY | O_CREAT, 0644) < 0;
+})",
+             0644);
+  site.shell("mkdir Public; c++ -pthread -o race race.cc");
+  site.start_under(flow_rule);
+  site.check_stopped("./race");
+  CHECK(site.shell("ls public").empty());
 }
 
 TEST_CASE("Gates: no way into a sink folder is left open") {
