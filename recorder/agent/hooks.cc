@@ -35,7 +35,9 @@ std::string hook_settings(AgentKind kind, JsonValue existing) {
   }
   for (const HookEvent& event : hook_events) {
     if (event.is_claudes_only && kind != AgentKind::claude_code) continue;
-    groups[event.name].emplace_back(R"({"hooks":[{"type":"command","command":"/bin/sh -c : backtrail hook"}]})");
+    // A policy may hold a call for long, and an agent goes ahead once a hook has timed out.
+    groups[event.name].emplace_back(
+        R"({"hooks":[{"type":"command","command":"/bin/sh -c : backtrail hook","timeout":2000000}]})");
   }
   std::vector<std::string> members;
   members.reserve(groups.size());
@@ -83,6 +85,7 @@ std::optional<HookMessage> parse_hook(AgentKind kind, const std::string& text) {
   const auto* event = std::ranges::find(hook_events, root["hook_event_name"].text(), &HookEvent::name);
   HookMessage message{.kind = event == hook_events.end() ? HookMessage::Kind::other : event->kind};
   event::ActionStarted& call = message.call;
+  message.event = root["hook_event_name"].text();
   call.agent = root["agent_id"].text();
   if (message.kind == HookMessage::Kind::prompt) message.text = root["prompt"].text();
   if (message.kind == HookMessage::Kind::end_of_turn) message.text = root["last_assistant_message"].text();

@@ -1,7 +1,8 @@
 // What Claude Code and Codex tell their hooks.
 //
 // A run's hook is a command that does nothing. The recorder sees the agent start it, and reads its input while it
-// waits. So the container needs no way out to the recorder, and no tool call can pose as a hook.
+// waits, and answers in its place. So the container needs no way out to the recorder, and no tool call can pose as a
+// hook.
 #pragma once
 
 #include <map>
@@ -22,6 +23,7 @@ struct HookMessage {
   enum class Kind { other, prompt, before_call, after_call, end_of_turn };
 
   Kind kind = Kind::other;
+  std::string event;          ///< The agent's name for it.
   event::ActionStarted call;  ///< Of any message, `agent`. Of a call, all but `argv`.
   std::string parent_call;    ///< The id of a shell call that turned out to be this one.
   std::string text;           ///< The prompt, the call's result or the agent's last words.

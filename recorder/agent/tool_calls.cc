@@ -106,6 +106,18 @@ void ToolCalls::answer(const HookMessage& message) {
   announced_.erase(announced);
 }
 
+ActionIndex ToolCalls::errand_of(const event::ActionStarted& call) const {
+  for (const Announced& announced : announced_ | std::views::reverse) {
+    if (announced.call.call_id == call.call_id) return announced.errand;
+  }
+  return 0;
+}
+
+void ToolCalls::block(ActionIndex errand) {
+  if (std::erase_if(announced_, [&](const Announced& one) { return one.errand == errand; }) > 0)
+    end(*actions_.find(errand), {event::Ending::blocked});
+}
+
 void ToolCalls::end_unanswered(const std::optional<std::string>& agent) {
   std::erase_if(announced_, [&](Announced& announced) {
     if (agent && announced.call.agent != *agent) return false;

@@ -21,6 +21,10 @@ class ToolCalls {
 
   /// `task` is any thread that sees the files as the agent does.
   void hear(const HookMessage& message, const Task& task);
+  /// The action of a call that has been announced and has not ended. 0 for a shell call.
+  ActionIndex errand_of(const event::ActionStarted& call) const;
+  /// Ends an errand that the agent has been told not to carry out.
+  void block(ActionIndex errand);
   /// The shell call that the program carries out, if one is waiting.
   std::optional<event::ActionStarted> claim(const Spawn& spawn);
   /// The search that the program does for an errand, or 0.

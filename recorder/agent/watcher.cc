@@ -1,11 +1,14 @@
 #include "recorder/agent/watcher.h"
 
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
 
+#include "base/error.h"
 #include "recorder/agent/commands.h"
+#include "recorder/agent/hook_answers.h"
 #include "recorder/agent/keys.h"
 #include "recorder/agent/tool_calls.h"
 #include "recorder/calls/handlers.h"
@@ -36,18 +39,20 @@ ToolCalls::Use use_by(const Trap& trap, const Call& call) {
 
 class AgentWatcher : public Guide {
  public:
-  AgentWatcher(const event::RunStarted& start, Books& books, Actions& actions, Observer& recording,
+  AgentWatcher(const event::RunStarted& start, Books& books, Actions& actions, Warden& warden, Observer& recording,
                std::vector<std::string> launchers)
       : setting_(start.setting),
         kind_(agent_kind_of(start)),
         books_(books),
         actions_(actions),
+        warden_(warden),
         recording_(recording),
         launchers_(std::move(launchers)) {}
 
   bool traps(int number, const Arguments& arguments) const override { return recording_.traps(number, arguments); }
 
   Reply on_call(Thread& thread, const seccomp_data& data) override {
+    if (!unruled_.empty() && !is_allowed(thread.process)) return Reply::postpone();
     const Trap* trap = thread.process.is_resident && is_native(data) ? find_trap(data.nr, arguments_of(data)) : nullptr;
     if (trap == nullptr || !is_step(*trap) || is_stopping_) return recording_.on_call(thread, data);
     const Call call{thread, data.nr, arguments_of(data), trap->signature};
@@ -102,13 +107,14 @@ class AgentWatcher : public Guide {
   void on_exit(Process& process, std::optional<int> exit_code) override {
     recording_.on_exit(process, exit_code);
     members_.erase(process.author.process);
+    if (commands_.contains(process.author.process)) unruled_.erase(process.author.action);
     LiveAction* action = commands_.erase(process.author.process) > 0 ? actions_.find(process.author.action) : nullptr;
     if (action != nullptr) exit_code ? action->exited(*exit_code) : action->close({});
   }
 
   void watch(Poller& poller) override {
     for (const auto& [id, member] : members_) {
-      if (!member.hook) continue;
+      if (!member.hook || member.hook->message) continue;
       poller.watch(member.hook->input.get(), POLLIN, [](short) {});  // Its postponed call then reads it.
       poller.wake_at(member.hook->deadline);
     }
@@ -124,6 +130,8 @@ class AgentWatcher : public Guide {
     Fd input;
     Nanoseconds deadline = 0;
     std::string text;
+    std::optional<HookMessage> message;  ///< Once it is heard, and until it is answered.
+    ActionIndex errand = 0;
   };
 
   /// A process of the agent's own.
@@ -171,9 +179,11 @@ class AgentWatcher : public Guide {
     command.directory = Resolver::behind(call.thread.task, "cwd").path;
     if (command.directory == setting_.workspace) command.directory.clear();
     command.environment_changes = spawn.changes_from(setting_.environment);
+    warden_.choose_stage(command);
 
     LiveAction& action = actions_.add(command);
     action.adopt(command);
+    if (warden_.rules_on_calls()) unruled_[action.index()] = policy::attempt::Call{command};
     release(process, action.index());
     begin_pause();
     commands_.insert(process.author.process);
@@ -185,6 +195,21 @@ class AgentWatcher : public Guide {
     Reply reply = recording_.on_call(call.thread, data);
     reply.replacements = std::move(replacements);
     return reply;
+  }
+
+  /// A command is ruled on at its program's first call, and killed if it is refused. An `execve` that failed would
+  /// crash many an agent, and none would read the reason.
+  bool is_allowed(const Process& process) {
+    const ActionIndex index = process.author.action;
+    const auto unruled = unruled_.find(index);
+    if (unruled == unruled_.end()) return true;
+    const policy::Answer::Kind answer = warden_.arbiter().ask({.action = index}, unruled->second).kind;
+    if (answer == policy::Answer::Kind::allow) unruled_.erase(unruled);
+    if (answer == policy::Answer::Kind::refuse) {
+      actions_.find(index)->cut_short(event::Ending::blocked);
+      ::kill(process.pid, SIGKILL);
+    }
+    return answer == policy::Answer::Kind::allow;
   }
 
   /// Makes it a process of the action's like any other, with nothing of the agent's in hand.
@@ -211,8 +236,9 @@ class AgentWatcher : public Guide {
     }
   }
 
-  /// Returns whether all of the hook's input has come.
+  /// Returns whether all of the hook's input has come, and it has been answered.
   bool hear_hook(Member& member) {
+    if (member.hook && member.hook->message) return answer_hook(member);
     if (!member.hook)
       member.hook = {reach_stream(*member.process, 0, O_RDONLY), now(CLOCK_MONOTONIC) + longest_hook_input};
     std::optional<std::string> bytes;
@@ -232,8 +258,30 @@ class AgentWatcher : public Guide {
     agents_program_ = caller->program;
     conclude_exited();
     const ActionIndex before = actions_.last();
+    const ActionIndex answered = calls_.errand_of(message->call);
     calls_.hear(*message, member.process->witness->task);
     if (actions_.last() != before) begin_pause();
+    if (books_.gate == nullptr) return true;
+    const bool is_new = message->kind == HookMessage::Kind::before_call;
+    const bool is_result = message->kind == HookMessage::Kind::after_call;
+    member.hook = Hook{.message = message,
+                       .errand = is_new      ? calls_.errand_of(message->call)
+                                 : is_result ? answered
+                                             : 0};
+    return answer_hook(member);
+  }
+
+  bool answer_hook(Member& member) {
+    const Hook& hook = member.hook.value();
+    const std::optional<Verdict> verdict = answers_.answer(hook.message.value(), hook.errand);
+    if (!verdict) return false;
+    if (verdict->is_refused && hook.errand != 0) calls_.block(hook.errand);
+    member.hook.reset();
+    if (verdict->text.empty()) return true;
+    const Fd output = reach_stream(*member.process, 1, O_WRONLY);
+    const std::string& text = verdict->text;
+    if (retry([&] { return ::write(output.get(), text.data(), text.size()); }) != std::ssize(text))
+      books_.log.append({}, event::Gap{"unmatched-call", "the policy's answer could not be given to a hook", false});
     return true;
   }
 
@@ -262,9 +310,11 @@ class AgentWatcher : public Guide {
   AgentKind kind_;
   Books& books_;
   Actions& actions_;
+  Warden& warden_;
   Observer& recording_;
   std::vector<std::string> launchers_;
   ToolCalls calls_{books_, actions_, setting_, kind_};
+  HookAnswers answers_{warden_, actions_};
 
   std::map<ProcessId, Member> members_;
   ProcessId first_ = 0;
@@ -272,14 +322,15 @@ class AgentWatcher : public Guide {
   std::string agents_program_;    ///< The one that calls the hooks.
   std::set<ProcessId> commands_;  ///< The first processes of actions.
   std::map<ActionIndex, FileState> terminals_;
+  std::map<ActionIndex, policy::Attempt> unruled_;  ///< Commands that the policy has yet to allow.
   bool is_stopping_ = false;
 };
 
 }  // namespace
 
 std::unique_ptr<Guide> make_agent_watcher(const event::RunStarted& start, Books& books, Actions& actions,
-                                          Observer& recording, std::vector<std::string> launchers) {
-  return std::make_unique<AgentWatcher>(start, books, actions, recording, std::move(launchers));
+                                          Warden& warden, Observer& recording, std::vector<std::string> launchers) {
+  return std::make_unique<AgentWatcher>(start, books, actions, warden, recording, std::move(launchers));
 }
 
 }  // namespace backtrail::recorder

@@ -11,6 +11,6 @@ namespace backtrail::recorder {
 
 /// Stands between the tracer and `recording`. `launchers` are as in `is_launcher`. The rest must outlive it.
 std::unique_ptr<Guide> make_agent_watcher(const event::RunStarted& start, Books& books, Actions& actions,
-                                          Observer& recording, std::vector<std::string> launchers);
+                                          Warden& warden, Observer& recording, std::vector<std::string> launchers);
 
 }  // namespace backtrail::recorder

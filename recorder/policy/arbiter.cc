@@ -226,7 +226,7 @@ std::optional<Screened> Arbiter::screen(const Author& author, Attempt attempt) {
   Case one{.author = author, .kind = std::string(kind_of(attempt)), .subject = describe(attempt)};
   for (const Rule* rule : used) deliver(one, ruling(*rule, one, Ruling::redacted));
   if (answer.kind == Answer::Kind::refuse) return Screened{.is_refused = true, .text = answer.reason};
-  return Screened{.text = std::move(text), .guidance = answer.reason};
+  return Screened{.text = std::move(text), .guidance = answer.reason, .redacted_by = used.empty() ? "" : used[0]->id};
 }
 
 bool Arbiter::screens_output_of(const event::ActionStarted& call) const {

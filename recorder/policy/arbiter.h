@@ -44,6 +44,7 @@ struct Screened {
   bool is_refused = false;
   std::string text;  ///< After any redaction. Of a refusal, the reason.
   std::string guidance;
+  std::string redacted_by;  ///< The first rule that changed it.
 };
 
 struct Hold {

@@ -171,7 +171,10 @@ bool meets(const Conditions& conditions, const Attempt& attempt) {
   return std::visit(
       Overloaded{
           [&](const attempt::Prompt& prompt) { return is_found(conditions.text, prompt.text); },
-          [&](const attempt::Call& made) { return is_call(made.call.tool, made.call.command); },
+          [&](const attempt::Call& made) {
+            return is_call(made.call.tool, made.call.command) &&
+                   (is_found(conditions.text, made.call.command) || is_found(conditions.text, made.call.arguments));
+          },
           [&](const attempt::Program& program) { return meets_program(conditions, program); },
           [&](const attempt::File& file) { return meets_file(conditions, file); },
           [&](const attempt::SystemCall& call) { return admits(conditions.name, call.name); },

@@ -64,7 +64,7 @@ struct Conditions {
   Globs table;
   Globs tool;
   std::shared_ptr<const re2::RE2> command;  ///< Is searched for in a call's command.
-  /// Is searched for in a prompt, a program's arguments, a statement or an output.
+  /// Is searched for in a prompt, a call's command and input, a program's arguments, a statement or an output.
   std::shared_ptr<const re2::RE2> text;
   /// Whether meeting them lets more through. What is in doubt meets only conditions that do not.
   bool are_granting = false;

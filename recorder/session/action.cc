@@ -60,7 +60,8 @@ void LiveAction::start_clock(const event::ActionStarted& call) {
   if (call.timeout > 0) deadline_ = now(CLOCK_MONOTONIC) + std::min(call.timeout, INT64_MAX / 2);
 }
 
-void LiveAction::submit(const event::ActionStarted& call) {
+void LiveAction::submit(const event::ActionStarted& call, const Plumbing& plumbing) {
+  has_one_outlet_ = !plumbing.error;
   announce(call);
   make_durable(call, true);
   is_submitted_ = true;

@@ -25,7 +25,7 @@ class LiveAction {
   ActionIndex index() const { return index_; }
 
   /// Puts the call on record, for the policy to rule on. Its time runs only once it begins.
-  void submit(const event::ActionStarted& call);
+  void submit(const event::ActionStarted& call, const Plumbing& plumbing);
 
   // An action begins in one of three ways.
 

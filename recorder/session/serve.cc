@@ -139,7 +139,7 @@ bool record(const Fields& fields, event::RunStarted start, const ReplaySupport& 
   if (scope) books.enforcer = &enforcer.emplace(books, *scope, plan, container->root());
   std::unique_ptr<Guide> guide;
   if (guided) guide = replay.make_guide({plan.store, start, planned, is_live, books, recording, *container});
-  if (has_agent) guide = make_agent_watcher(start, books, actions, recording, fields.all("launcher"));
+  if (has_agent) guide = make_agent_watcher(start, books, actions, warden, recording, fields.all("launcher"));
   Supervisor supervisor(*container, books, actions, warden, guide ? static_cast<Observer&>(*guide) : recording,
                         guide ? *guide : unpaced, directory,
                         fields.number("tethered") != 0 ? launch_message::socket : -1);

@@ -181,7 +181,7 @@ void Supervisor::begin_action(Client& client) {
   LiveAction& action = is_resident ? actions_.add_resident(call, client.stream) : actions_.add(call, client.stream);
   client.action = action.index();
   if (is_resident || !warden_.rules_on_calls()) return set_going(client, action);
-  action.submit(call);
+  action.submit(call, pacer_.plumbing_for(call));
   admit(client, action);
 }
 

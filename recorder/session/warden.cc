@@ -152,8 +152,16 @@ void Warden::record(const Author& author, const event::Decided& decided) {
   const bool is_refusal = policy::is_refusal(decided.ruling);
   if (is_refusal) action->note_refusal();
   const size_t count = is_refusal ? ++told_[author.action] : 0;
-  if (count == most_told + 1) action->tell("the policy blocked more, which is not listed");
-  if (const std::string line = policy::explain(decided); !line.empty() && count <= most_told) action->tell(line);
+  const std::string line =
+      count <= most_told ? policy::explain(decided) : "the policy blocked more, which is not listed";
+  if (line.empty() || count > most_told + 1) return;
+  action->tell(line);
+  if (action->is_opened() && !run_.start.setting.agent.empty()) notes_[author.action] += line + '\n';
+}
+
+std::string Warden::take_notes(ActionIndex action) {
+  auto notes = notes_.extract(action);
+  return notes ? std::move(notes.mapped()) : std::string();
 }
 
 // It is asked seldom, so it reads the log then, and nothing else pays for it.
@@ -197,7 +205,8 @@ std::optional<std::string> Warden::screen_text(const std::string& payload, Actio
     throw Error("the recorder was sent a text of a kind that it did not expect", "use a client of the same version");
   std::string text = payload.substr(1);
   const auto call = screened_calls_.find(action);
-  if (is_output && call == screened_calls_.end()) return encode_verdict({.text = text});
+  const bool is_idle = kind == TextKind::detail && text.empty();
+  if (is_output && (is_idle || call == screened_calls_.end())) return encode_verdict({.text = text});
   policy::Attempt attempt = policy::attempt::Output{text, policy::attempt::answer_tool};
   if (kind == TextKind::prompt) attempt = policy::attempt::Prompt{text};
   if (is_output)

@@ -30,6 +30,8 @@ class Warden final : private policy::Venue {
   bool rules_on_calls() const { return rules_on_calls_; }
   /// Has the action keep its output back for the policy, if a rule could speak of it.
   void screen_output(LiveAction& action, const event::ActionStarted& call);
+  /// What there has been to tell an agent of a call that it carries out itself, since this was last asked.
+  std::string take_notes(ActionIndex action);
 
   /// Whether the message is one for `reply`.
   static bool takes(char kind);
@@ -55,8 +57,9 @@ class Warden final : private policy::Venue {
   std::unique_ptr<policy::MonitorJudge> monitors_;
   std::optional<Store> store_;
   std::optional<policy::Prerequisites> prerequisites_;
-  Sequence unread_ = 0;                                         ///< The first event that `prerequisites_` has not seen.
-  std::map<ActionIndex, size_t> told_;                          ///< How many refusals each action has been told of.
+  Sequence unread_ = 0;                 ///< The first event that `prerequisites_` has not seen.
+  std::map<ActionIndex, size_t> told_;  ///< How many refusals each action has been told of.
+  std::map<ActionIndex, std::string> notes_;
   std::map<ActionIndex, event::ActionStarted> screened_calls_;  ///< Those that a client carries out.
 };
 

@@ -156,7 +156,8 @@ class ScriptGuide : public Guide {
 
   Plumbing plumbing_for(const event::ActionStarted& call) override {
     const auto recorded = script_.actions.find(call.origin);
-    return recorded == script_.actions.end() || recorded->second.argv.empty() ? Plumbing() : recorded->second.plumbing;
+    if (recorded == script_.actions.end() || recorded->second.argv.empty()) return {};
+    return recorded->second.root == nullptr ? Plumbing() : recorded->second.plumbing;  // It was blocked, and had none.
   }
 
   bool may_end(ActionIndex index) override { return pace_.may_end(origins_.at(index)); }

@@ -34,7 +34,7 @@ class Example {
         return attempt::Prompt{text_};
       case On::call:
       case On::monitor:
-        return attempt::Call{{.tool = tool_, .command = command_}};
+        return attempt::Call{{.tool = tool_, .command = command_, .arguments = text_}};
       case On::output:
         return attempt::Output{.text = text_, .tool = tool_, .command = command_};
       case On::program:

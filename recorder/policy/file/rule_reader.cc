@@ -21,7 +21,7 @@ struct Grammar {
 /// By On.
 constexpr std::array<Grammar, on_names.size()> grammars{{
     {"text", "", "allow block hold guide redact"},
-    {"tool command", "", "allow block hold delay insert guide confine"},
+    {"tool command text", "", "allow block hold delay insert guide confine"},
     {"program arguments text", "", "allow block hold delay insert guide"},
     {"path access", "", "allow block hold delay insert guide"},
     {"name", "", "allow block hold delay guide"},
@@ -31,7 +31,7 @@ constexpr std::array<Grammar, on_names.size()> grammars{{
     {"method host path", "", "allow block hold delay insert guide"},
     {"engine kind table text", "", "allow block hold delay insert guide"},
     {"", "from to", "allow block hold"},
-    {"tool command", "monitor at timeout fallback", "block hold guide"},
+    {"tool command text", "monitor at timeout fallback", "block hold guide"},
     {"tool command text", "", "allow block redact require"},
 }};
 
