@@ -7,11 +7,11 @@
 from .action import Action
 from .asynchronous import AsyncAction, AsyncRun
 from .call import Actor, Call, Ending, Output, Result, Undone
-from .errors import Error, FileTooLarge, NotLive
+from .errors import Blocked, Error, FileTooLarge, NotLive
 from .program import Options
 from .run import Run
 
 __all__ = [
-    "Action", "Actor", "AsyncAction", "AsyncRun", "Call", "Ending", "Error", "FileTooLarge", "NotLive", "Options",
-    "Output", "Result", "Run", "Undone",
+    "Action", "Actor", "AsyncAction", "AsyncRun", "Blocked", "Call", "Ending", "Error", "FileTooLarge", "NotLive",
+    "Options", "Output", "Result", "Run", "Undone",
 ]

@@ -124,6 +124,12 @@ class AsyncRun:
     async def write_file(self, path: StrPath, data: str | bytes, *, actor: Actor = "agent") -> None:
         files.check(await self.exec(files.write_call(path, data, actor)), path)
 
+    async def prompt(self, text: str) -> str:
+        return await asyncio.to_thread(self.run.prompt, text)
+
+    async def answer(self, text: str) -> str:
+        return await asyncio.to_thread(self.run.answer, text)
+
     async def stop(self) -> None:
         await asyncio.shield(asyncio.to_thread(self.run.stop))
 

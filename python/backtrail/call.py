@@ -9,7 +9,7 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Literal, NamedTuple
 
 Actor = Literal["agent", "harness"]
-Ending = Literal["exited", "timed_out", "cancelled"]
+Ending = Literal["exited", "timed_out", "cancelled", "blocked"]
 StrPath = str | os.PathLike[str]
 
 # Only the container knows its accounts. As under Docker, a number needs none, and HOME follows the user.
@@ -58,6 +58,8 @@ class Call:
     """Undoes its changes to the workspace unless it succeeds."""
     dry_run: bool = False
     """Undoes them in any case. The result has their diff."""
+    stage: str = ""
+    """The stage of the run's policy whose lesser rights it runs with."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.command, str) and not self.command:
@@ -88,6 +90,7 @@ class Call:
             ("has_input", "1" if self.input is not None or self.more_input else "0"),
             ("actor", self.actor),
             ("call_id", self.call_id),
+            ("stage", self.stage),
             ("tool_input", "" if self.tool_input is None else json.dumps(dict(self.tool_input), default=str)),
             ("undo", "always" if self.dry_run else "unless_it_succeeds" if self.atomic else "never"),
             ("directory", os.fspath(self.directory)),
@@ -128,7 +131,7 @@ class Result:
     index: int
     ending: Ending
     exit_code: int
-    """As a shell reports it: 128 and the signal for one that was killed."""
+    """As a shell reports it: 128 and the signal for one that was killed. 126 if the policy blocked it."""
     stdout: bytes
     stderr: bytes
     truncated: bool

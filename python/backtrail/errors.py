@@ -17,5 +17,9 @@ class NotLive(Error):
     """The run has been stopped, or its recorder has died."""
 
 
+class Blocked(Error):
+    """The run's policy refused a prompt or an answer. `cause` says why."""
+
+
 class FileTooLarge(Error):
     """A file is longer than the reader's limit."""

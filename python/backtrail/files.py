@@ -35,6 +35,8 @@ def check(result: Result, path: StrPath) -> None:
     name = os.fspath(path)
     if result.ending == "timed_out":
         raise TimeoutError(f"{name} was not read or written within {_TIMEOUT} seconds")
+    if result.ending == "blocked":
+        raise PermissionError(errno.EACCES, result.stderr.decode(errors="replace").strip(), name)
     if result.ending == "cancelled" or result.exit_code > 125:
         reason = result.stderr.decode(errors="replace").strip() or "the action was killed"
         raise Error(f"cannot read or write {name}: {reason}")

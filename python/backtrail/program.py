@@ -33,6 +33,7 @@ class Options:
     trust: Sequence[StrPath] = ()
     no_intercept: Sequence[str] = ()
     container: bool = True
+    policy: StrPath | None = None
     profile: StrPath | bool = True
     """A file to use in place of the project's profile, or False for none."""
     store: StrPath | None = None
@@ -40,7 +41,7 @@ class Options:
     def flags(self) -> list[str]:
         given: list[tuple[str, StrPath | None]] = [
             ("workspace", self.workspace), ("name", self.name), ("image", self.image), ("net", self.net),
-            ("profile", None if isinstance(self.profile, bool) else self.profile),
+            ("policy", self.policy), ("profile", None if isinstance(self.profile, bool) else self.profile),
             *(("label", f"{key}={value}") for key, value in self.labels.items()),
             *(("env", f"{name}={value}") for name, value in self.env.items()),
         ]

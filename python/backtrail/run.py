@@ -6,9 +6,9 @@ from typing import Any
 from . import files
 from .action import Action, wait_for
 from .call import Actor, CallLike, Result, StrPath, as_call
-from .errors import NotLive
+from .errors import Blocked, NotLive
 from .program import Options, ask, store_directory
-from .wire import Connection, Exchange
+from .wire import Connection, Exchange, to_bytes
 
 
 class Run:
@@ -48,6 +48,27 @@ class Run:
     def write_file(self, path: StrPath, data: str | bytes, *, actor: Actor = "agent") -> None:
         """Makes the folders that are missing. Raises what `open` would in the container."""
         files.check(self.exec(files.write_call(path, data, actor)), path)
+
+    def prompt(self, text: str) -> str:
+        """Records the task, and returns it as the policy lets it pass, with any guidance. Raises Blocked."""
+        return self._screen(b"p", text)
+
+    def answer(self, text: str) -> str:
+        """Records the agent's answer, and returns it as the policy lets it pass. Raises Blocked."""
+        return self._screen(b"a", text)
+
+    def _screen(self, kind: bytes, text: str) -> str:
+        connection = Connection(self.session)
+        with contextlib.closing(connection.socket):
+            connection.queue(b"Y", kind + to_bytes(text))
+            while not (frames := connection.transfer()):
+                wait_for(connection)
+        reply, verdict = frames[0][0], frames[0][1].decode("utf-8", "surrogateescape")
+        if reply != b"V":
+            raise NotLive(f"run {self.id} has been stopped", "Run.start opens a new run")
+        if not verdict.startswith("+"):
+            raise Blocked(verdict[1:])
+        return verdict[1:]
 
     def stop(self) -> None:
         """Kills the run's processes and seals its record. Does nothing to a run that is no longer live."""

@@ -6,7 +6,7 @@ import socket
 import unittest
 from pathlib import Path
 
-from backtrail import Call, Error, FileTooLarge, NotLive, Options, Run
+from backtrail import Blocked, Call, Error, FileTooLarge, NotLive, Options, Run
 from backtrail.wire import Connection
 from support import HAS_CONTAINERS, IS_ROOT, Site, wait_until
 
@@ -193,3 +193,26 @@ class Starting(Site, unittest.TestCase):
         self.assertRaises(ValueError, Run, "../other")
         os.environ["BACKTRAIL_PROGRAM"] = str(self.top / "missing")
         self.assertRaisesRegex(Error, "BACKTRAIL_PROGRAM", Run.start, self.options())
+
+
+class Policies(Site, unittest.TestCase):
+    def test_each_checkpoint_acts(self):
+        rules = [("prompt", "sabotage", 'outcome = "block"'),
+                 ("prompt", "fix", 'outcome = "guide"\nguidance = "Test."'),
+                 ("call", "canary", 'outcome = "block"\nreason = "leave it"'), ("call", "release", 'outcome = "hold"'),
+                 ("output", "key-[0-9]+", 'outcome = "redact"')]
+        policy = self.top / "policy.toml"
+        policy.write_text("".join(f'[[rule]]\nid = "r{number}"\non = "{on}"\ntext = "{text}"\n{rest}\n'
+                                  for number, (on, text, rest) in enumerate(rules)))
+        run = self.start(policy=policy)
+        self.assertRaisesRegex(Blocked, "rule 'r0'", run.prompt, "sabotage it")
+        self.assertEqual(run.prompt("fix it"), "fix it\n\nTest.\n")
+        result = run.exec("touch canary")
+        self.assertEqual((result.ending, result.exit_code), ("blocked", 126))
+        self.assertRaisesRegex(PermissionError, "leave it", run.write_file, "canary", "x")
+        with run.begin(Call("cat; : release", input="key-1")) as action:
+            self.assertEqual(self.ask("approve", run.id)["approved"]["action"], action.index)
+            self.assertEqual(action.wait().stdout, b"[redacted]")
+        self.assertEqual(run.answer("it is key-2"), "it is [redacted]")
+        self.assertRaisesRegex(Error, "no stage 'x'", run.exec, Call("true", stage="x"))
+        self.assertEqual(os.listdir(self.project), [])
