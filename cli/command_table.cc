@@ -4,11 +4,13 @@ namespace backtrail {
 
 // Each is defined in the file of its name in cli/commands.
 Command audit_command();
+Command approve_command();
 Command blame_command();
 Command certify_command();
 Command checkout_command();
 Command compare_command();
 Command demo_command();
+Command deny_command();
 Command diff_command();
 Command doctor_command();
 Command events_command();
@@ -23,6 +25,7 @@ Command log_command();
 Command mcp_command();
 Command minimize_command();
 Command path_command();
+Command policy_command();
 Command query_command();
 Command record_command();
 Command replay_command();
@@ -80,6 +83,10 @@ std::vector<Command> all_commands() {
       compare_command(),
       review_command(),
       report_command(),
+      // Enforce
+      policy_command(),
+      approve_command(),
+      deny_command(),
 
       // Trust and operate
       verify_command(),

@@ -8,6 +8,7 @@
 #include "base/files.h"
 #include "base/poller.h"
 #include "cli/json.h"
+#include "cli/policy/checkpoints.h"
 #include "cli/raw_terminal.h"
 #include "cli/run_action.h"
 #include "cli/start_options.h"
@@ -51,17 +52,19 @@ recorder::AgentOptions agent_options(const Arguments& arguments) {
 }
 
 /// `reads_all_input` is for an agent that takes any pipe for more of its prompt, and would wait for a terminal's end.
-recorder::ActionResult run_agent(const recorder::Session& session, const Arguments& arguments, bool reads_all_input,
-                                 int cancel) {
-  event::ActionStarted call = recorder::program_call(arguments.values("AGENT"));
+recorder::ActionResult run_agent(const recorder::Session& session, const Arguments& arguments,
+                                 const std::vector<std::string>& argv, bool reads_all_input, int cancel) {
+  event::ActionStarted call = recorder::program_call(argv);
   call.timeout = arguments.seconds("--timeout").value_or(0);
   const int output = arguments.has("--json") ? STDERR_FILENO : STDOUT_FILENO;
   recorder::ActionStreams streams{STDIN_FILENO, patient_writer(output), patient_writer(STDERR_FILENO), cancel};
   const bool is_typed = ::isatty(STDIN_FILENO) != 0;
   const bool is_interactive = is_typed && has_input() && ::isatty(output) != 0;
   call.has_input = is_interactive || (has_input() && !(is_typed && reads_all_input));
-  if (!is_interactive)
+  if (!is_interactive) {
+    streams.notice = [](std::string_view line) { complain(line); };
     return recorder::ActionClient::for_resident(session.store(), session.run(), call).finish(streams);
+  }
 
   const Fd resizes = catch_signals({SIGWINCH});
   streams.resized = resizes.get();
@@ -88,13 +91,21 @@ int record_and_report(const Arguments& arguments) {
     complain("no hooks can be installed without a container, so only shell calls will be actions",
              "add `backtrail hook` to the agent's own settings, as docs/agents.md shows");
   }
+  const bool has_hooks = is_known && plan.start.setting.contained;
+  warn_of_idle_rules(plan.start.setting, has_hooks ? Integration::hooked_agent : Integration::agent,
+                     arguments.has("--prompt"));
   recorder::Session session(arguments.store());
   launch(session, std::move(plan));
 
+  std::vector<std::string> argv = options.argv;
+  std::optional<std::string> prompt = arguments.value("--prompt");
+  if (arguments.has("--prompt") && !has_hooks) prompt = screened_prompt(session, *prompt);
+  if (arguments.has("--prompt") && prompt) argv.push_back(*prompt);
+
   const Fd signals = catch_signals({SIGINT, SIGTERM, SIGHUP});
-  recorder::ActionResult result{.exit_code = 128 + SIGPIPE};
+  recorder::ActionResult result{.exit_code = prompt ? 128 + SIGPIPE : exit_blocked};
   try {
-    result = run_agent(session, arguments, is_known, signals.get());
+    if (prompt) result = run_agent(session, arguments, argv, is_known, signals.get());
   } catch (const SystemError& error) {  // As under `| head`. The run is still to be sealed.
     if (error.code() != EPIPE) throw;
   }

@@ -398,6 +398,8 @@ Json as_json(const OutsideEffects& effects, std::string_view workspace) {
   return Json::object({{"changes", as_json(effects.changes, workspace)}, {"gaps", gaps_json(effects.gaps)}});
 }
 
+Json fields_of(const event::Decided& decided) { return Json::object().merge(describe(decided).fields); }
+
 Json as_json(const Action& action, std::string_view workspace, Detail detail) {
   Json json = Json::object({{"index", action.index}});
   json.merge(describe(action.call).fields)

@@ -19,6 +19,8 @@ Json time_json(Nanoseconds time);
 
 Json as_json(const RunSummary& run);
 Json as_json(const Event& event);
+/// An event's own fields.
+Json fields_of(const event::Decided& decided);
 Json as_json(const FileState& state);
 Json as_json(const std::vector<Omission>& omissions);
 

@@ -50,6 +50,10 @@ add_dependencies(import_tests backtrail)
 
 backtrail_tests(protocols backtrail_recorder)
 
+backtrail_tests(policy backtrail_recorder nlohmann_json::nlohmann_json)
+target_sources(policy_tests PRIVATE end_to_end/site.cc)
+add_dependencies(policy_tests backtrail)
+
 add_subdirectory(${PROJECT_SOURCE_DIR}/python/tests python)
 
 backtrail_tests(agent backtrail_client backtrail_store nlohmann_json::nlohmann_json)

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/interludes.h"
+#include "cli/policy/rulings.h"
 #include "cli/record_json.h"
 #include "cli/record_text.h"
 #include "cli/terminal.h"
@@ -34,6 +35,7 @@ class LogPrinter {
   void note(const Event& event) {
     interludes_.apply(event);
     rollbacks_.apply(event);
+    rulings_.apply(event);
     if (event.author.action != 0) conversations_of(event.author.action).apply(event);
   }
 
@@ -49,6 +51,9 @@ class LogPrinter {
       print_action_json(
           as_json(action, workspace_)
               .merge(rollbacks_.members_of(action.index, after != nullptr))
+              .set("decisions", rulings_json(rulings_.of(action.index)))
+              .set("decisions_before", rulings_json(rulings_.before(action.index)))
+              .set("decisions_after", rulings_json(rulings_.before(next)))
               .set("messages_before", interludes_.messages_json(action.index))
               .set("messages_after", interludes_.messages_json(next))
               .set("outside_before", interludes_.effects_json(action.index, before))
@@ -60,6 +65,7 @@ class LogPrinter {
     const std::string actor = action.call.actor == event::Actor::harness ? styled(Style::cyan, "(harness) ") : "";
     print("{}  {}{}  [{}]\n", styled(Style::bold, fmt::format("{:>4}", action.index)), actor,
           describe_call(action.call), describe_outcome(action, state));
+    print_list(describe_rulings(rulings_.of(action.index), all_ ? 0 : brief_log_width));
     print_list(describe_changes(action.changes, workspace_));
     if (const event::RolledBack* undo = rollbacks_.undo_of(action.index)) print_rollback(*undo, margin);
     print_conversations(conversations_of(action.index));
@@ -70,6 +76,7 @@ class LogPrinter {
   void add_interlude(ActionIndex before, const OutsideEffects& effects) {
     if (json_) return;
     for (const event::Said& said : interludes_.messages_before(before)) print_message(said);
+    print_list(describe_rulings(rulings_.before(before), all_ ? 0 : brief_log_width));
     const Interludes::Changes changes = interludes_.sort(effects);
     const std::vector<event::Gap> gaps = all_ ? effects.gaps : interludes_.gaps_of(effects);
     if (!changes.from_outside.empty() || !gaps.empty()) {
@@ -143,6 +150,7 @@ class LogPrinter {
   Store& store_;
   Interludes interludes_;
   Rollbacks rollbacks_;
+  Rulings rulings_;
   std::string workspace_;
   bool json_;
   bool all_;

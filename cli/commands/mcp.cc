@@ -9,6 +9,7 @@
 #include "cli/mcp/resident_server.h"
 #include "cli/mcp/stdio_client.h"
 #include "cli/mcp/tool_server.h"
+#include "cli/policy/checkpoints.h"
 #include "cli/start_options.h"
 #include "cli/terminal.h"
 
@@ -63,8 +64,12 @@ std::optional<mcp::Url> url_from(const Arguments& arguments) {
 
 std::unique_ptr<mcp::ServerPeer> server_from(const Arguments& arguments, const RunSetting& setting, mcp::LazyRun& run) {
   const std::optional<mcp::Url> url = url_from(arguments);
-  if (!arguments.has("SERVER")) return std::make_unique<mcp::ToolServer>(run, setting.workspace);
-  mcp::ProxyOptions options{.is_serial = arguments.has("--serial")};
+  warn_of_idle_rules(setting, arguments.has("SERVER") ? Integration::tool_proxy : Integration::tool_server);
+  if (!arguments.has("SERVER"))
+    return std::make_unique<mcp::ToolServer>(run, setting.workspace, standing_guidance(setting));
+  mcp::ProxyOptions options{.is_serial = arguments.has("--serial"),
+                            .has_policy = !setting.policy.empty(),
+                            .screens_texts = has_output_rules(setting)};
   std::unique_ptr<mcp::ServerPeer> server;
   if (url) {
     options.gap = {"remote-server", fmt::format("the call was carried out by {}, outside the run", url->origin())};

@@ -4,7 +4,9 @@
 
 #include "base/error.h"
 #include "base/poller.h"
+#include "base/text.h"
 #include "cli/json.h"
+#include "cli/policy/checkpoints.h"
 #include "cli/record_agent.h"
 #include "cli/start_options.h"
 #include "cli/terminal.h"
@@ -19,6 +21,7 @@ void tell(std::string_view bytes) { write_all(STDERR_FILENO, bytes); }
 std::string describe(const recorder::ActionResult& result) {
   if (result.ending == event::Ending::timed_out) return "    (timed out)\n";
   if (result.ending == event::Ending::cancelled) return "    (cancelled)\n";
+  if (result.ending == event::Ending::blocked) return "    (blocked)\n";
   return result.exit_code == 0 ? "" : fmt::format("    (exit {})\n", result.exit_code);
 }
 
@@ -35,11 +38,17 @@ int record(const Arguments& arguments) {
   const Nanoseconds timeout = arguments.seconds("--timeout").value_or(0);
   recorder::SessionPlan plan = plan_from(arguments);
   plan.tethered = true;
+  warn_of_idle_rules(plan.start.setting, Integration::script, arguments.has("--prompt"));
   recorder::Session session(arguments.store());
   launch(session, std::move(plan));
 
+  const std::optional<std::string> prompt =
+      arguments.has("--prompt") ? screened_prompt(session, arguments.value("--prompt")) : "";
+  if (!prompt) calls.clear();
+
   const Fd signals = catch_signals({SIGINT, SIGTERM, SIGHUP});
   const ByteSink narrate = arguments.has("--quiet") ? ByteSink([](std::string_view) {}) : tell;
+  if (prompt && !prompt->empty()) narrate(printable(without_blanks(*prompt), Layout::keep_lines) + '\n');
   Json exit_codes = Json::array();
   int signal = 0;
   for (tools::Invocation& invocation : calls) {
@@ -48,8 +57,11 @@ int record(const Arguments& arguments) {
     if (call.timeout == 0) call.timeout = timeout;
     recorder::ActionClient action(session.store(), session.run(), call);
     narrate(fmt::format("[{}/{}] {}\n", action.index(), calls.size(), abbreviated(call.command, 100)));
-    const recorder::ActionResult result =
-        action.finish({.input = input.get(), .output = narrate, .error = narrate, .cancel = signals.get()});
+    const recorder::ActionResult result = action.finish({.input = input.get(),
+                                                         .output = narrate,
+                                                         .error = narrate,
+                                                         .cancel = signals.get(),
+                                                         .notice = [](std::string_view line) { complain(line); }});
     narrate(describe(result));
     exit_codes.push_back(result.exit_code);
     signal = take_signal(signals.get());
@@ -62,6 +74,7 @@ int record(const Arguments& arguments) {
   } else {
     print("{}\n", session.run());
   }
+  if (!prompt) return exit_blocked;
   return signal == 0 ? exit_yes : 128 + signal;
 }
 
@@ -71,6 +84,7 @@ Command record_command() {
   std::vector<Parameter> parameters{
       option("--script", "FILE", "The actions, or - for standard input"),
       option("--timeout", "S", "The limit for the agent, or for each action of a script that states none"),
+      option("--prompt", "TEXT", "The task, for the policy and the record. An agent gets it as its last argument"),
       flag("--quiet", "Do not show a script's commands and output, or an agent's summary"), json_flag()};
   for (Parameter& parameter : agent_parameters()) parameters.push_back(std::move(parameter));
   return {.name = "record",

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/interludes.h"
+#include "cli/policy/rulings.h"
 #include "cli/record_json.h"
 #include "cli/record_text.h"
 #include "cli/row_changes.h"
@@ -46,6 +47,7 @@ struct Report {
   Action action;
   const Activity& activity;
   Interludes& interludes;
+  const Rulings::List& rulings;
   bool all = false;
 
   const std::string& workspace() const { return run.start.setting.workspace; }
@@ -151,8 +153,10 @@ void print_quoted(std::string_view text) {
 /// What the agent gave beside the command, and what was said just before.
 void print_call(Store& store, const Report& report) {
   const event::ActionStarted& call = report.action.call;
-  for (const auto& [label, value] :
-       {std::pair{"call", &call.call_id}, {"sub-agent", &call.agent}, {"directory", &call.directory}}) {
+  for (const auto& [label, value] : {std::pair{"call", &call.call_id},
+                                     {"sub-agent", &call.agent},
+                                     {"directory", &call.directory},
+                                     {"stage", &call.stage}}) {
     if (!value->empty()) print("  {}\n", styled(Style::dim, fmt::format("{} {}", label, printable(*value))));
   }
   const auto print_text = [&](const std::string& heading, std::string_view text) {
@@ -182,6 +186,7 @@ void print_report(Store& store, const Report& report) {
     if (!lines.empty()) print("\n{}\n", styled(Style::bold, heading));
     print_lines(lines, "  ", report.all ? SIZE_MAX : brief_lines);
   };
+  section("Policy", describe_rulings(report.rulings, 0));
   section("Processes", describe_processes(report));
   section("Read", describe_reads(report));
   section("Changed", describe_changes(action.changes, report.workspace()));
@@ -221,6 +226,7 @@ Json report_json(Store& store, const Report& report) {
   const Activity& activity = report.activity;
   Json json = as_json(report.action, report.workspace(), Detail::with_states);
   json.set("run", report.run.id)
+      .set("decisions", rulings_json(report.rulings))
       .set("messages_before", report.interludes.messages_json(report.action.index))
       .set("databases", as_json(row_changes(store, report, most_rows), report.workspace()))
       .set("processes", Json::array(activity.processes, process_json))
@@ -258,13 +264,16 @@ int show_action(const Arguments& arguments) {
   HistoryReader history(store, run);
   ActivityReader activity(index);
   Interludes interludes(store, run);
+  Rulings rulings;
   store.read_events(run.id, [&](const Event& event) {
     history.apply(event);
     interludes.apply(event);
+    rulings.apply(event);
     activity.apply(event, history.tree());
   });
 
-  const Report report{run, history.action(index), activity.activity(), interludes, arguments.has("--all")};
+  const Report report{run,        history.action(index), activity.activity(),
+                      interludes, rulings.of(index),     arguments.has("--all")};
   if (stream != nullptr) {
     print_stream(store, report.action.*stream->content);
   } else if (arguments.has("--json")) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cli/mcp/call_record.h"
+#include "cli/mcp/screening.h"
 #include "cli/terminal.h"
 
 namespace backtrail::mcp {
@@ -46,7 +47,10 @@ void RecordingProxy::forward(const Message& message) {
       }
       if (const RawJson id = part.cancelled_id()) note_cancellation(id.key());
       if (part.kind() != Message::Kind::request) continue;
-      open(part);
+      if (std::optional<Message> refusal = open(part)) {
+        if (message.kind() != Message::Kind::batch) return say(std::move(*refusal));
+        throw Error(refusal->json()["result"]["content"].items().front()["text"].text());
+      }
       opened.push_back(part.id());
     }
     server_->send(message);
@@ -61,7 +65,7 @@ void RecordingProxy::forward(const Message& message) {
   }
 }
 
-void RecordingProxy::open(const Message& request) {
+std::optional<Message> RecordingProxy::open(const Message& request) {
   const bool is_call = request.is_request("tools/call");
   const auto earlier = open_.find(request.id());
   const bool is_taken = earlier != open_.end() && !earlier->second.is_cancelled;
@@ -72,11 +76,13 @@ void RecordingProxy::open(const Message& request) {
   if (is_call) {
     end_cancelled_calls();
     entry.action.emplace(run_.store(), run_.id(), call_record(RawJson(entry.id), request.params()));
+    if (entry.action->is_blocked()) return blocked_answer(entry.id, *entry.action);
     if (options_.gap) entry.action->add(*options_.gap);
     // In the stateless revision, this is what the user or the model said when the server asked.
     entry.action->add(Stream::input, request.params()["inputResponses"].bytes());
   }
   open_.insert_or_assign(request.id(), std::move(entry));
+  return std::nullopt;
 }
 
 // A server is free to carry on. So the action stays open, and gets the blame, until it answers or the next call begins.
@@ -109,12 +115,14 @@ void RecordingProxy::advance() {
 
 void RecordingProxy::deliver(Message message) {
   bool is_recorded = true;
-  for (const Message& part : message.parts()) {
+  std::vector<Message> parts = message.parts();
+  for (Message& part : parts) {
     if (part.kind() != Message::Kind::response) continue;
     auto entry = open_.extract(part.id());
     if (entry.empty() || !entry.mapped().action) continue;
     Open& call = entry.mapped();
     try {
+      if (options_.has_policy) part = screened(part, *call.action, options_.screens_texts);
       const int status = record_outcome(*call.action, part);
       call.action->finish({call.is_cancelled ? event::Ending::cancelled : event::Ending::exited, status});
     } catch (const Error& error) {
@@ -122,7 +130,12 @@ void RecordingProxy::deliver(Message message) {
       is_recorded = false;
     }
   }
-  if (is_recorded) say(std::move(message));
+  if (!is_recorded) return;
+  if (!options_.has_policy) return say(std::move(message));
+  if (message.kind() != Message::Kind::batch) return say(std::move(parts.front()));
+  std::string batch;
+  for (const Message& part : parts) batch += (batch.empty() ? '[' : ',') + part.text();
+  say(Message(batch + ']'));
 }
 
 void RecordingProxy::fail(Open& request, std::string_view cause, event::ActionEnded end) {

@@ -1,4 +1,5 @@
-// Stands in front of a server, changes nothing that passes, and records each `tools/call` as an action.
+// Stands in front of a server, changes nothing that passes unless a policy does, and records each `tools/call` as an
+// action.
 #pragma once
 
 #include <map>
@@ -13,6 +14,8 @@ namespace backtrail::mcp {
 struct ProxyOptions {
   bool is_serial = false;         ///< Whether a call waits until the one before it is answered.
   std::optional<event::Gap> gap;  ///< What cannot be seen of every call.
+  bool has_policy = false;
+  bool screens_texts = false;  ///< Whether the policy has rules on output.
 };
 
 /// A call is on record before the server gets it, and so are its effects and its result before the client gets that.
@@ -40,7 +43,8 @@ class RecordingProxy final : public ServerPeer {
 
   void advance() override;
   void forward(const Message& message);
-  void open(const Message& request);
+  /// Returns the answer to a call that the policy blocks, which is then not open.
+  std::optional<Message> open(const Message& request);
   void note_cancellation(const std::string& id);
   void end_cancelled_calls();
   void deliver(Message message);

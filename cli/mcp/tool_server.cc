@@ -70,8 +70,8 @@ void ToolServer::handle(const Message& request) {
 
 std::string ToolServer::introduction() const {
   return R"("capabilities":{"tools":{}},"instructions":)" +
-         json_string(
-             fmt::format("These tools run commands and read and change files. The workspace is {}.", workspace_));
+         json_string(fmt::format("These tools run commands and read and change files. The workspace is {}.{}",
+                                 workspace_, guidance_));
 }
 
 void ToolServer::accept_call(const Asker& asker, RawJson params) {

@@ -13,7 +13,9 @@ namespace backtrail::mcp {
 /// It speaks the stateless revision to a request that states it, and an older one after `initialize`.
 class ToolServer final : public ServerPeer {
  public:
-  ToolServer(LazyRun& run, std::string workspace) : run_(run), workspace_(std::move(workspace)) {}
+  /// `guidance` is added to the instructions that a client gets.
+  ToolServer(LazyRun& run, std::string workspace, std::string guidance = {})
+      : run_(run), workspace_(std::move(workspace)), guidance_(std::move(guidance)) {}
 
   void watch(Poller& poller, bool is_heard) override;
   void send(const Message& message) override;
@@ -52,6 +54,7 @@ class ToolServer final : public ServerPeer {
 
   LazyRun& run_;
   std::string workspace_;
+  std::string guidance_;
   std::list<Call> calls_;
   bool is_initialized_ = false;
   bool is_closed_ = false;

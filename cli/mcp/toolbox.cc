@@ -163,12 +163,16 @@ std::string ToolUse::report(const recorder::ActionResult& result) const {
   const bool has_exited = result.ending == event::Ending::exited;
   if (is_on_a_file() && has_exited) {
     if (result.exit_code != 0) return error.ends();
-    return confirmation_.empty() ? report_lines() : confirmation_;
+    std::string text = confirmation_.empty() ? report_lines() : confirmation_;
+    if (const std::string guidance = error.ends(); !guidance.empty()) add_paragraph(text, guidance);
+    return text;
   }
   std::string text = output.ends();
   if (const std::string errors = error.ends(); !errors.empty()) add_paragraph(text, "[stderr]\n" + errors);
   if (result.ending == event::Ending::timed_out) {
     add_paragraph(text, fmt::format("[timed out after {}]", format_duration(invocation_.call.timeout)));
+  } else if (result.ending == event::Ending::blocked) {
+    add_paragraph(text, "[blocked by the policy]");
   } else if (!has_exited) {
     add_paragraph(text, "[cancelled, because the run was stopped]");
   } else if (result.exit_code != 0) {
