@@ -3,6 +3,7 @@
 #include "analysis/inferred/inference.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "cli/gates/analyst.h"
 #include "store/workspace_state.h"
 
 namespace backtrail {
@@ -26,6 +27,7 @@ attempt::Request request_of(const event::Requested& requested) {
 
 StoredAttempts::StoredAttempts(Store& store, const RunSummary& run)
     : record_(std::make_shared<StoredRecord>(store, run.id)),
+      analyst_(make_analyst()),
       setting_(run.start.setting),
       tree_(starting_tree(store, run)) {
   if (run.start.kind != RunKind::imported) return;
@@ -122,6 +124,8 @@ void StoredAttempts::read_network(const Event& event, const Sink& sink) {
     sink(event.author, std::move(connection));
   } else if (const auto* requested = event.as<event::Requested>()) {
     sink(event.author, request_of(*requested));
+  } else if (const auto* query = event.as<event::Query>()) {
+    for (attempt::Statement& deed : analyst_->deeds_of(*query)) sink(event.author, std::move(deed));
   }
 }
 

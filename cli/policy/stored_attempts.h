@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "analysis/graph/record.h"
+#include "recorder/gates/analyst.h"
 #include "recorder/policy/policy.h"
 #include "store/file_tree.h"
 
@@ -35,6 +36,7 @@ class StoredAttempts {
   void read_network(const Event& event, const Sink& sink);
 
   std::shared_ptr<Record> record_;
+  std::unique_ptr<recorder::gates::Analyst> analyst_;
   RunSetting setting_;
   FileTree tree_;
   std::map<ActionIndex, Running> running_;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "analysis/load.h"
+#include "cli/gates/stored_flows.h"
 #include "cli/policy/stored_attempts.h"
 #include "recorder/container/masks.h"
 #include "recorder/policy/arbiter.h"
@@ -81,8 +83,18 @@ std::vector<TrialRuling> try_policy(Store& store, const RunSummary& run, std::st
   const policy::Policy policy =
       policy::parse_policy(text, {file, setting.workspace, recorder::variable(setting, "HOME")});
   Trial trial(policy, attempts.tree());
-  attempts.read([&](const Author& author, policy::Attempt attempt) { trial.submit(author, std::move(attempt)); },
-                [&](const Event& event) { trial.observe(event); }, policy.has_rule_on(policy::On::output));
+  std::multimap<ActionIndex, policy::attempt::Flow> flows;
+  if (policy.has_rule_on(policy::On::flow)) {
+    for (auto& flow : stored_flows(read_graph(store, run), policy)) flows.insert(std::move(flow));
+  }
+  const auto submit = [&](const Author& author, policy::Attempt attempt) { trial.submit(author, std::move(attempt)); };
+  const auto observe = [&](const Event& event) {
+    trial.observe(event);
+    if (event.as<event::ActionEnded>() == nullptr) return;
+    while (auto flow = flows.extract(event.author.action)) submit(event.author, std::move(flow.mapped()));
+  };
+  attempts.read(submit, observe, policy.has_rule_on(policy::On::output));
+  for (auto& [action, flow] : flows) submit({.action = action}, std::move(flow));
   return std::move(trial).rulings();
 }
 

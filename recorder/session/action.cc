@@ -195,10 +195,11 @@ void LiveAction::pass_on(Stream stream, std::string_view bytes) {
 }
 
 void LiveAction::tell(std::string_view line) {
-  for (const Stream stream : {Stream::output, Stream::error}) outlet(stream).drain(sink_for(stream));
   const Stream stream = has_one_outlet_ ? Stream::output : Stream::error;
-  outlet(stream).add(fmt::format("backtrail: {}\n", line),
-                     [this, stream](std::string_view bytes) { accept(stream, bytes); });
+  const std::string text = fmt::format("backtrail: {}\n", line);
+  if (is_releasing_) return pass_on(stream, text);
+  for (const Stream earlier : {Stream::output, Stream::error}) outlet(earlier).drain(sink_for(earlier));
+  outlet(stream).add(text, [this, stream](std::string_view bytes) { accept(stream, bytes); });
 }
 
 void LiveAction::notify(std::string_view line) {
@@ -211,21 +212,29 @@ void LiveAction::withhold(Stream stream, std::string_view bytes) {
   if (text.size() > largest_withheld) cut_short(event::Ending::blocked);
 }
 
-void LiveAction::release_output() {
-  const Screen screen = std::exchange(screen_, nullptr);
-  const bool has_succeeded = end_.ending == event::Ending::exited && end_.exit_code == 0;
+void LiveAction::release_result() {
+  if (!screen_ || std::exchange(is_result_released_, true)) return;
+  drain();
+  obey_limits();
+  release_output(end_.ending == event::Ending::exited && end_.exit_code == 0);
+}
+
+void LiveAction::release_output(bool is_result) {
+  is_releasing_ = true;
   for (const Stream stream : {Stream::output, Stream::error}) {
-    std::string text = std::move(withheld_.at(stream == Stream::output ? 0 : 1));
+    std::string text = std::exchange(withheld_.at(stream == Stream::output ? 0 : 1), {});
+    const bool has_format = is_result && stream == Stream::output;
+    if (text.empty() && !has_format) continue;
     const bool is_too_long = text.size() > largest_withheld;
     if (is_too_long) tell("blocked by the policy: more than 64 MiB of output cannot be checked; write it to a file");
-    const std::optional<std::string> passed =
-        is_too_long ? std::nullopt : screen(std::move(text), stream == Stream::output && has_succeeded);
+    const std::optional<std::string> passed = is_too_long ? std::nullopt : screen_(std::move(text), has_format);
     if (!passed) {
       end_as_blocked();
       continue;
     }
     for (std::string_view rest = *passed; !rest.empty();) pass_on(stream, take_front(rest, piece_size));
   }
+  is_releasing_ = false;
 }
 
 // An agent that has started the process itself gets its real exit code.
@@ -334,8 +343,10 @@ void LiveAction::conclude() {
   drain();
   obey_limits();
   if (screen_) {
-    release_output();
-    drain();
+    release_result();
+    release_output(false);
+    screen_ = nullptr;
+    store_kept(Amount::all);
   }
   books_.sqlite.settle(index_);
   books_.flows.settle();

@@ -56,6 +56,8 @@ class LiveAction {
   using Screen = std::function<std::optional<std::string>(std::string text, bool is_result)>;
   /// Keeps its outputs back until it ends, and then gives them to `screen`.
   void withhold_output(Screen screen) { screen_ = std::move(screen); }
+  /// Does that now that it has exited, since it decides how it ends. What comes later is screened in `conclude`.
+  void release_result();
 
   void watch(Poller& poller);
 
@@ -109,7 +111,7 @@ class LiveAction {
   void obey_limits();
   void pass_on(Stream stream, std::string_view bytes);
   void withhold(Stream stream, std::string_view bytes);
-  void release_output();
+  void release_output(bool is_result);
   void start_clock(const event::ActionStarted& call);
   void read_input();
   void write_input();
@@ -130,6 +132,8 @@ class LiveAction {
   bool is_condemned_ = false;
   bool has_one_outlet_ = false;
   Screen screen_;
+  bool is_result_released_ = false;
+  bool is_releasing_ = false;
   std::array<std::string, 2> withheld_;
 
   Fd input_source_;

@@ -241,6 +241,7 @@ void Supervisor::advance() {
     if (action.is_cut_short()) tracer_.kill(index);
     if (!action.has_exited() || (action.is_cut_short() && tracer_.has_processes(index))) continue;
     if (tracer_.has_processes(index) && action.is_settling() && tracer_.is_busy(index)) continue;
+    action.release_result();
     if (!transactions_.may_end(action, stopping_)) continue;
     if (!stopping_ && index != 0 && !pacer_.may_end(index)) continue;
     tracer_.settle();

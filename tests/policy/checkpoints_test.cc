@@ -63,7 +63,8 @@ TEST_CASE("a harness that uses exec has all five checkpoints") {
   CHECK(leak.out == "[redacted]\n");
   CHECK(leak.err == "[redacted]\n");
   CHECK(site.act("echo '{}' # report") == "{}\n");
-  const Outcome untidy = site.attempt("echo report");
+  const Outcome untidy = site.backtrail({"exec", site.run(), "--atomic", "-c", "echo report | tee left"});
+  CHECK_FALSE(site.has("project/left"));
   CHECK(untidy.status == 126);
   CHECK(untidy.out.empty());
   CHECK_THAT(untidy.err, mentions("it must be one JSON document"));
@@ -177,9 +178,10 @@ TEST_CASE("Claude Code and Codex obey each checkpoint through their hooks") {
     const std::string clients = real_path(built_program("clients"));
     const std::string programs = clients + "/node_modules/.bin/";
     Invocation invocation = site.under_policy(
-        "record", is_claude ? Words{"--expose", clients, "--", programs + "claude", "-p", prompt, "--allowedTools", "Bash,Write"}
-                            : Words{"--expose", clients, "--", programs + "codex", "exec", "--skip-git-repo-check", "--disable", "plugins",
-                                    "--dangerously-bypass-approvals-and-sandbox", prompt});
+        "record",
+        is_claude ? Words{"--expose", clients, "--", programs + "claude", "-p", prompt, "--allowedTools", "Bash,Write"}
+                  : Words{"--expose", clients, "--", programs + "codex", "exec", "--skip-git-repo-check", "--disable",
+                          "plugins", "--dangerously-bypass-approvals-and-sandbox", prompt});
     invocation.environment.insert(
         invocation.environment.end(),
         {"ANTHROPIC_BASE_URL=http://127.0.0.1:8099", std::string("ANTHROPIC_API_KEY=") + agents_key,
