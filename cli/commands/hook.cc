@@ -23,7 +23,7 @@ Command hook_command() {
       .summary = "Receive a hook call from Claude Code or Codex",
       .details =
           "`record -- claude` and `record -- codex` install their own hooks. With --no-container they cannot, so name\n"
-          "this command in the agent's settings. It never blocks a call, and outside a recording it stores nothing.",
+          "this command in the agent's settings. Only a policy blocks a call. Outside a recording it stores nothing.",
       .example = "backtrail hook < call.json",
       .handler = receive_hook,
       .error_status = exit_no};  // To both agents, 2 means that the call is to be blocked.
