@@ -1,9 +1,8 @@
 #include "cli/policy/stored_attempts.h"
 
 #include "analysis/inferred/inference.h"
-#include "base/path.h"
-#include "base/text.h"
 #include "cli/gates/analyst.h"
+#include "recorder/policy/matching.h"
 #include "store/workspace_state.h"
 
 namespace backtrail {
@@ -12,16 +11,6 @@ namespace {
 namespace attempt = policy::attempt;
 
 constexpr uint64_t longest_text_tried = 64 << 20;
-
-attempt::Request request_of(const event::Requested& requested) {
-  std::string_view rest = requested.url;
-  const bool is_secure = rest.starts_with("https");
-  if (const size_t scheme = rest.find("://"); scheme != rest.npos) rest.remove_prefix(scheme + 3);
-  rest = rest.substr(0, rest.find_first_of("?#"));
-  std::string host(take_front(rest, rest.find('/')));
-  if (host.ends_with(']') || host.find(':') == host.npos) host += is_secure ? ":443" : ":80";
-  return {.method = requested.method, .host = host, .path = normal_path(rest)};
-}
 
 }  // namespace
 
@@ -123,7 +112,7 @@ void StoredAttempts::read_network(const Event& event, const Sink& sink) {
     for (auto name = first; name != last; ++name) connection.names.push_back(name->second + address.substr(port));
     sink(event.author, std::move(connection));
   } else if (const auto* requested = event.as<event::Requested>()) {
-    sink(event.author, request_of(*requested));
+    sink(event.author, policy::request_for(requested->method, requested->url));
   } else if (const auto* query = event.as<event::Query>()) {
     for (attempt::Statement& deed : analyst_->deeds_of(*query)) sink(event.author, std::move(deed));
   }

@@ -239,6 +239,16 @@ std::string literal_glob(std::string_view text) {
   return glob;
 }
 
+attempt::Request request_for(std::string method, std::string_view url) {
+  std::string_view rest = url;
+  const bool is_secure = rest.starts_with("https");
+  if (const size_t scheme = rest.find("://"); scheme != rest.npos) rest.remove_prefix(scheme + 3);
+  rest = rest.substr(0, rest.find_first_of("?#"));
+  std::string host(take_front(rest, rest.find('/')));
+  if (host.ends_with(']') || host.find(':') == host.npos) host += is_secure ? ":443" : ":80";
+  return {.method = std::move(method), .host = host, .path = normal_path(rest)};
+}
+
 std::string_view kind_of(const Attempt& attempt) { return on_names.at(static_cast<size_t>(native_kind(attempt))); }
 
 std::string describe(const Attempt& attempt) {

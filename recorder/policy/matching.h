@@ -19,6 +19,9 @@ std::string fixed_prefix(std::string_view glob);
 /// The glob that matches only this text.
 std::string literal_glob(std::string_view text);
 
+/// The request that an absolute URL stands for.
+attempt::Request request_for(std::string method, std::string_view url);
+
 /// The word that a rule's `on` has for it.
 std::string_view kind_of(const Attempt& attempt);
 /// The attempt in a line, such as "remove /w/a.txt".

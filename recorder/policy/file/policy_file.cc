@@ -7,17 +7,6 @@
 namespace backtrail::policy {
 namespace {
 
-toml::table parse_toml(std::string_view text, const std::string& file) {
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
-    throw Error(file + " is in UTF-16", "save it as UTF-8");
-  try {
-    return toml::parse(text);
-  } catch (const toml::parse_error& error) {
-    throw Error(fmt::format("{}:{}: {}", file, error.source().begin.line, error.description()),
-                "a policy is TOML in UTF-8; put regular expressions in 'single quotes'");
-  }
-}
-
 Limits read_limits(const Section& section) {
   section.allow_only(split("memory processes time output", ' '));
   return {section.amount("memory"), section.amount("processes"), section.duration("time"), section.amount("output")};
@@ -69,7 +58,8 @@ void add_rule(const Section& section, Policy& policy) {
 }  // namespace
 
 Policy parse_policy(std::string_view text, const Places& places) {
-  const toml::table table = parse_toml(text, places.file);
+  const toml::table table =
+      TomlFile(places.file).parse(text, "a policy is TOML in UTF-8; put regular expressions in 'single quotes'");
   const Section top(table, places);
   top.allow_only(split("rule defaults limits stage transaction", ' '));
   if (table.empty()) throw Error(places.file + " holds no rule", "`backtrail policy example` prints one to start from");

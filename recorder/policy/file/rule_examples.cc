@@ -89,13 +89,9 @@ class Example {
   }
 
   attempt::Request request() const {
-    const size_t scheme = words_.size() == 2 ? words_[1].find("://") : std::string::npos;
-    expect(scheme != std::string::npos, "a method and a URL, such as \"POST https://example.com/upload\"");
-    std::string_view rest = std::string_view(words_[1]).substr(scheme + 3);
-    rest = rest.substr(0, rest.find('?'));
-    std::string host(take_front(rest, rest.find('/')));
-    if (host.ends_with(']') || host.find(':') == host.npos) host += words_[1].starts_with("https") ? ":443" : ":80";
-    return {.method = words_[0], .host = host, .path = normal_path(rest)};
+    expect(words_.size() == 2 && words_[1].find("://") != std::string::npos,
+           "a method and a URL, such as \"POST https://example.com/upload\"");
+    return request_for(words_[0], words_[1]);
   }
 
   attempt::Statement statement() const {

@@ -32,14 +32,6 @@ std::optional<uint64_t> quantity_in(const toml::node& node, std::span<const Unit
 
 }  // namespace
 
-std::string suggestion(std::string_view word, Words choices) {
-  const auto distance = [&](std::string_view choice) { return edit_distance(word, choice); };
-  const auto nearest = std::ranges::min_element(choices, {}, distance);
-  if (nearest == choices.end()) return {};
-  if (distance(*nearest) <= 1 + word.size() / 3) return fmt::format("did you mean '{}'?", *nearest);
-  return fmt::format("use one of: {}", fmt::join(choices, ", "));
-}
-
 std::vector<std::string_view> Section::keys() const {
   std::vector<std::string_view> names;
   for (const auto& [key, value] : table_) names.push_back(key.str());
@@ -47,33 +39,17 @@ std::vector<std::string_view> Section::keys() const {
 }
 
 void Section::fail(const toml::node& node, std::string_view cause, const std::string& hint) const {
-  throw Error(fmt::format("{}:{}: {}", places_.file, node.source().begin.line, cause), hint);
+  file_.fail(node, cause, hint);
 }
 
 void Section::fail(std::string_view key, std::string_view cause, const std::string& hint) const {
   fail(has(key) ? *table_.get(key) : table_, cause, hint);
 }
 
-void Section::allow_only(Words known) const {
-  for (const std::string_view key : keys()) {
-    if (std::ranges::count(known, key) == 0) fail(key, fmt::format("unknown key '{}'", key), suggestion(key, known));
-  }
-}
-
-std::vector<const toml::node*> Section::items(std::string_view key) const {
-  const toml::node* node = table_.get(key);
-  if (node == nullptr) return {};
-  if (!node->is_array()) return {node};
-  std::vector<const toml::node*> found;
-  for (const toml::node& item : *node->as_array()) found.push_back(&item);
-  return found;
-}
-
 std::vector<std::string> Section::texts(std::string_view key) const {
   std::vector<std::string> found;
   for (const toml::node* item : items(key)) {
-    if (!item->is_string()) fail(*item, fmt::format("'{}' takes text", key), "put it in quotes");
-    const std::string& text = found.emplace_back(item->as_string()->get());
+    const std::string& text = found.emplace_back(file_.text_in(*item, key));
     if (text.empty()) fail(*item, fmt::format("'{}' has an empty value", key), "fill it in, or remove it");
     if (text.find('\0') != text.npos) fail(*item, fmt::format("'{}' holds a zero byte", key), "remove it");
   }
@@ -163,8 +139,7 @@ Globs Section::paths(std::string_view key) const {
 std::vector<Section> Section::sections(std::string_view key) const {
   std::vector<Section> found;
   for (const toml::node* item : items(key)) {
-    if (!item->is_table()) fail(*item, fmt::format("'{}' must be a table", key), "docs/policies.md shows its form");
-    found.emplace_back(*item->as_table(), places_);
+    found.emplace_back(file_.table_in(*item, key), places_);
   }
   return found;
 }

@@ -1,24 +1,17 @@
 // Reading one table of a policy's file, with errors that name the line.
 #pragma once
 
-#include <toml++/toml.h>
-
-#include <span>
-
-#include "base/error.h"
+#include "base/toml_file.h"
 #include "recorder/policy/policy.h"
 
 namespace backtrail::policy {
 
-using Words = std::span<const std::string_view>;
-
-/// "did you mean 'x'?", or else the list of the choices.
-std::string suggestion(std::string_view word, Words choices);
+using Words = TomlFile::Names;
 
 /// Each function that reads a key gives an empty value if the table lacks it, and throws if it holds something else.
 class Section {
  public:
-  Section(const toml::table& table, const Places& places) : table_(table), places_(places) {}
+  Section(const toml::table& table, const Places& places) : table_(table), places_(places), file_(places.file) {}
 
   const Places& places() const { return places_; }
   size_t line() const { return table_.source().begin.line; }
@@ -28,7 +21,7 @@ class Section {
   /// At the key's line or, if there is no such key, the table's.
   [[noreturn]] void fail(std::string_view key, std::string_view cause, const std::string& hint = {}) const;
   [[noreturn]] void fail(const toml::node& node, std::string_view cause, const std::string& hint = {}) const;
-  void allow_only(Words known) const;
+  void allow_only(Words known) const { file_.check_keys(table_, known); }
 
   std::string text(std::string_view key) const;
   /// A list, or one text alone.
@@ -47,13 +40,14 @@ class Section {
   std::string path_from(std::string_view key, const std::string& glob) const;
 
   /// The items of a list, or else the one value.
-  std::vector<const toml::node*> items(std::string_view key) const;
+  std::vector<const toml::node*> items(std::string_view key) const { return TomlFile::items_of(table_.get(key)); }
   std::vector<Section> sections(std::string_view key) const;
   std::optional<Section> section(std::string_view key) const;
 
  private:
   const toml::table& table_;
   const Places& places_;
+  TomlFile file_;
 };
 
 }  // namespace backtrail::policy
