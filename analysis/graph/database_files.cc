@@ -27,9 +27,16 @@ bool is_in_pages(const std::optional<FileState>& file) {
   return file && file->content && file->content->stored && file->size > 0 && file->size % smallest_page == 0;
 }
 
+/// Whether an undo put it back, which no process does.
+bool is_restored(const Node& version) {
+  return version.since > 0 && !version.maker &&
+         (version.origin == Origin::replaced || version.origin == Origin::original);
+}
+
 /// Whether a version came to its name with data that no process wrote there.
 bool has_arrived(const Node& version) {
-  return version.origin == Origin::renamed || version.origin == Origin::linked || version.is_outside_change();
+  return version.origin == Origin::renamed || version.origin == Origin::linked || version.is_outside_change() ||
+         is_restored(version);
 }
 
 /// Whether more changed than the rows of plain tables.
@@ -158,7 +165,7 @@ void DatabaseFiles::add_arrivals(const std::string& path, const Naming& naming) 
   for (const NodeId id : graph_.files.at(naming.file).versions) {
     const Node& version = graph_.nodes[id];
     if (overlap(naming.when, {version.since, version.settled}).empty()) continue;
-    if (is_main && version.origin == Origin::replaced) replace(version.since);
+    if (is_main && (version.origin == Origin::replaced || is_restored(version))) replace(version.since);
     if (has_arrived(version) && !naming.path.ends_with("-shm")) {
       intrusions_.push_back({Intrusion::Kind::write, path, {version.settled, version.settled}, id});
     }

@@ -273,6 +273,18 @@ TEST_CASE("a run with undone actions and rollbacks is traced, checked out and re
   check_replay(site);
 }
 
+TEST_CASE("an undo does not launder what had gone into a SQLite file") {
+  Site site;
+  site.shell("echo the-secret-value-of-this-test > secret; for d in a b; do sqlite3 $d 'create table t(x)'; done");
+  site.start();
+  site.act("for d in a b; do sqlite3 $d '.import secret t'; done");
+  CHECK(run_atomic(site, "sqlite3 a 'delete from t'; rm b; false").status == 1);
+  site.act("for d in a b; do sqlite3 $d 'select * from t' > $d.out; done");
+  site.stop();
+  CHECK(site.flow("secret", "a.out") == "matched");
+  CHECK(site.flow("secret", "b.out") == "matched");
+}
+
 TEST_CASE("a policy's validator or refusal undoes an action, in its replay too") {
   NEEDS_CONTAINER;
   Site site;
