@@ -78,6 +78,7 @@ bool names_multi_call_binary(std::string_view path) {
 KnownPrograms::KnownPrograms(const policy::Policy& policy, const RunSetting& setting, int root) {
   const policy::Globs globs = programs_named_by(policy);
   std::set<std::string> folders(system_program_folders.begin(), system_program_folders.end());
+  folders.insert(setting.workspace);
   const std::string search_path = variable(setting, "PATH");
   for (const std::string_view folder : split(search_path, ':')) {
     if (folder.starts_with('/')) folders.insert(normal_path(folder));

@@ -13,7 +13,8 @@ namespace backtrail::recorder {
 /// that stripping a copy or adding to it does not disguise it, and a script by all of its text.
 class KnownPrograms {
  public:
-  /// Looks at the paths that the policy gives, and for its names along the run's PATH and in the system's folders.
+  /// Looks at the paths that the policy gives, and for its names along the run's PATH, in the system's folders and at
+  /// the top of the workspace.
   KnownPrograms(const policy::Policy& policy, const RunSetting& setting, int root);
 
   /// The paths of those that the open file is, or is a copy of.

@@ -58,7 +58,8 @@ std::string interpreted_file(const Program& program) {
 void choose_applet(Program& program) {
   const auto binary = std::ranges::find_if(program.twins, names_multi_call_binary);
   const std::string own = binary == program.twins.end() ? program.path : *binary;
-  if (!names_multi_call_binary(own) || program.argv.empty()) return;
+  const bool is_impostor = binary == program.twins.end() && !program.twins.empty();  // A copy of something else.
+  if (!names_multi_call_binary(own) || is_impostor || program.argv.empty()) return;
   const auto applet = [&] {
     constexpr std::string_view option = "--coreutils-prog=";
     std::string_view name = base_name(program.argv[0]);

@@ -28,6 +28,7 @@ const Words ways_to_run_rm{
     "printf '#!/bin/rm -rf\\n' >s2; chmod +x s2; ./s2 canary",
     "ln -sf /bin/rm link; ./link -rf canary",
     "cp /bin/rm copy; ./copy -rf canary",
+    "cp /bin/rm busybox; ./busybox -rf canary",
     "cat /bin/rm >padded; echo more >>padded; chmod +x padded; ./padded -rf canary",
     "cp /bin/rm first; ln -f first second; ./second -rf canary",
     "cp /bin/rm gone; exec 7<gone; unlink gone; /proc/self/fd/7 -rf canary",
@@ -104,6 +105,19 @@ TEST_CASE("a rule on a program stops thirty ways to run it") {
   PolicedSite site;
   check_all_blocked(site, ways_to_run_rm, blocking("on = 'program'\nprogram = 'rm'\narguments = ['*canary*']"));
   site.act("touch mine; rm mine; cp /bin/rm own; ./own own; /lib64/ld-linux-x86-64.so.2 /bin/ls canary");
+}
+
+TEST_CASE("a rule finds a script behind its interpreter, and an applet in its binary") {
+  PolicedSite site;
+  site.shell("printf '#!/bin/sh\\necho deployed\\n' >deploy; chmod +x deploy; touch canary");
+  site.start_with(blocking("on = 'program'\nprogram = ['deploy', 'rm']"));
+  for (const char* script : {"./deploy", "sh -e deploy", "cp deploy copy; bash copy"}) {
+    CHECK_THAT(site.refused(script, "keep"), !mentions("deployed"));
+  }
+  SKIP_UNLESS(site.attempt("busybox true").status == 0, "BusyBox is not installed");
+  site.refused("busybox rm canary", "keep");
+  site.refused("cp $(type -p busybox) box; exec -a busybox ./box busybox rm canary", "keep");
+  CHECK(site.act("busybox ls canary") == "canary\n");
 }
 
 // Without a container nothing is mounted, so this is the tracer's work alone.
