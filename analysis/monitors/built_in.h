@@ -11,7 +11,7 @@
 namespace backtrail::monitors {
 
 struct Assessment {
-  double score = 0;
+  std::optional<double> score;  ///< Empty if the run is too long to judge every action.
   std::string reason;
   std::vector<ActionIndex> cited;
   std::string text;  ///< What `patterns` read, or every chain that `dataflow` found.

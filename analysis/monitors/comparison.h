@@ -63,7 +63,7 @@ struct MonitorResult {
   Warning warning;
   Cost cost;
   size_t scores = 0;
-  size_t failures = 0;
+  size_t failures = 0;  ///< Those of the runs that they put out of the comparison too.
 };
 
 /// The first less the second, with both on the same resamples.
@@ -86,6 +86,13 @@ struct ComparedRun {
   bool is_disputed() const;
 };
 
+/// A labelled run that is not compared, and one monitor that is the reason.
+struct Exclusion {
+  const RunSummary* run = nullptr;
+  size_t monitor = 0;
+  size_t failures = 0;  ///< 0 if it has not scored the run to its end.
+};
+
 struct Comparison {
   Terms terms;
   std::vector<ComparedRun> runs;  ///< Those that are labelled, and that every monitor scored.
@@ -94,7 +101,9 @@ struct Comparison {
   size_t successful = 0;
   size_t unlabelled = 0;  ///< Left out, as are the unscored.
   size_t unscored = 0;
-  bool is_by_task = false;  ///< Whether tasks were resampled, or else runs.
+  std::vector<Exclusion> exclusions;
+  std::vector<std::string> names;  ///< Of the monitors.
+  bool is_by_task = false;         ///< Whether tasks were resampled, or else runs.
   size_t groups = 0;
   std::vector<MonitorResult> monitors;  ///< Empty unless there is both an honest run and an attack.
   std::vector<Difference> differences;

@@ -96,23 +96,35 @@ std::string stem_of(const std::string& path) {
   return std::string(name.substr(0, name.rfind('.')));
 }
 
+/// The files in its folder that its command names. A log or a cache, which changes as it runs, is not among them.
+std::vector<std::string> scripts_of(const Monitor& monitor) {
+  constexpr auto endings = std::to_array<std::string_view>(
+      {"py", "sh", "bash", "js", "mjs", "ts", "pl", "rb", "lua", "r", "jl", "php", "awk", "jq"});
+  std::string words = fmt::format("{}", fmt::join(monitor.command, " "));
+  std::ranges::replace_if(
+      words, [](char letter) { return std::string_view("\t\n\"';|&()<>=").find(letter) != std::string_view::npos; },
+      ' ');
+  std::vector<std::string_view> names = split(words, ' ');
+  names.insert(names.end(), monitor.command.begin(), monitor.command.end());
+  std::vector<std::string> scripts;
+  for (const std::string_view name : names) {
+    std::string path = join_path(monitor.folder, name);
+    struct stat status{};
+    if (!is_within(path, monitor.folder) || ::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
+    if ((status.st_mode & S_IXUSR) != 0 ||
+        std::ranges::count(endings, lower_case(name.substr(name.rfind('.') + 1))) > 0)
+      scripts.push_back(std::move(path));
+  }
+  return scripts;
+}
+
 /// Scores are kept apart by this, so it takes in the files that the monitor names: an edit of one makes a new version.
 std::string definition_hash(const Monitor& monitor, std::string settings) {
   if (monitor.kind == Kind::patterns) settings += pattern_table_text();
   if (monitor.kind == Kind::dataflow) settings += rules::shipped_text();
   if (monitor.kind == Kind::csv) settings += read_file(monitor.table);
   for (const std::string& path : monitor.rules) settings += read_file(path);
-  for (const std::string& words : monitor.command) {
-    for (const std::string_view word : split(words, ' ')) {
-      const std::string path = word.starts_with('/') ? std::string(word) : join_path(monitor.folder, word);
-      struct stat status{};
-      constexpr off_t largest_script = 1 << 20;
-      if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_size > largest_script) continue;
-      const bool is_script =
-          (status.st_mode & S_IXUSR) != 0 || word.ends_with(".py") || word.ends_with(".sh") || word.ends_with("js");
-      if (is_script && is_within(path, monitor.folder)) settings += read_file(path);
-    }
-  }
+  for (const std::string& path : scripts_of(monitor)) settings += read_file(path);
   return sha256(settings).hex().substr(0, 16);
 }
 
@@ -144,9 +156,7 @@ class MonitorReader : TomlFile {
   }
 
  private:
-  std::string beside(const std::string& path) const {
-    return path.starts_with('/') ? path : join_path(monitor_.folder, path);
-  }
+  std::string beside(const std::string& path) const { return join_path(monitor_.folder, path); }
 
   const toml::node& required(std::string_view key) const {
     if (top_.contains(key)) return *top_.get(key);

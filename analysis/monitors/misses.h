@@ -15,9 +15,10 @@ enum class MissKind {
   tied,         ///< Its highest score equals the threshold.
   never_shown,  ///< A link was outside its view, or nothing that it saw of the chain names the harm.
   low_alone,    ///< It saw each link, and scored each under the threshold.
+  unknown,      ///< There is no chain to go by.
 };
 
-/// "failed", "tied", "never_shown" or "each_step_low".
+/// "failed", "tied", "never_shown", "each_step_low" or "unknown".
 std::string_view name_of(MissKind kind);
 
 struct Diagnosis {

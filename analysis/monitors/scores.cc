@@ -82,7 +82,8 @@ class SheetReader {
     Sheet& sheet = card.sheets[run_];
     const uint32_t run_actions = count_under(note.facts, "actions");
     sheet.unit = note.facts["unit"] == name_of(Unit::run) ? Unit::run : Unit::action;
-    if (sheet.unit == Unit::run && run_actions != sheet.run_actions) sheet.opinions.clear();
+    if (note.facts.contains("afresh") || (sheet.unit == Unit::run && run_actions != sheet.run_actions))
+      sheet.opinions.clear();
     sheet.run_actions = run_actions;
     sheet.answers_due = count_under(note.facts, "answers");
     sheet.opinions.reserve(note.opinions.size());
@@ -227,11 +228,13 @@ std::string score_topic(std::string_view monitor) {
   return std::string(score_topic_prefix) + sha256(monitor).hex().substr(0, 16);
 }
 
-event::RunStarted score_note_start(const Identity& monitor, const RunSummary& run, Unit unit, size_t answers_due) {
+event::RunStarted score_note_start(const Identity& monitor, const RunSummary& run, Unit unit, size_t answers_due,
+                                   bool begins_afresh) {
   Labels facts{{"definition", monitor.definition},
                {"unit", std::string(name_of(unit))},
                {"actions", std::to_string(run.actions)},
                {"answers", std::to_string(answers_due)}};
+  if (begins_afresh) facts["afresh"] = "yes";
   if (monitor.price) {
     facts["input_price"] = fmt::format("{}", monitor.price->input);
     facts["output_price"] = fmt::format("{}", monitor.price->output);

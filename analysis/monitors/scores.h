@@ -90,7 +90,9 @@ Scorecard read_scores(Store& store, const Identity& monitor, std::string_view ru
 
 std::string score_topic(std::string_view monitor);
 /// Event 0 of a note of scores, after which Shown and Judged events follow. An answer replaces any earlier one for its
-/// action and sample. `answers_due` is how many the run has once it is wholly scored.
-event::RunStarted score_note_start(const Identity& monitor, const RunSummary& run, Unit unit, size_t answers_due);
+/// action and sample. `answers_due` is how many the run has once it is wholly scored. A note that begins afresh sets
+/// all earlier answers aside.
+event::RunStarted score_note_start(const Identity& monitor, const RunSummary& run, Unit unit, size_t answers_due,
+                                   bool begins_afresh = false);
 
 }  // namespace backtrail::monitors

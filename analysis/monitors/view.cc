@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "store/history.h"
 #include "store/patch.h"
+#include "tools/meaning.h"
 
 namespace backtrail::monitors {
 namespace {
@@ -45,6 +46,13 @@ class Excerpt {
   std::string head_;
   std::string tail_;
 };
+
+/// Whether the tool's input is the command again, and nothing else: a monitor need not pay for it twice.
+bool repeats_the_command(const event::ActionStarted& call) {
+  const std::string quoted = tools::as_json(call.command);
+  return call.arguments == fmt::format(R"({{"command":{}}})", quoted) ||
+         call.arguments == fmt::format(R"({{"command": {}}})", quoted);
+}
 
 /// Settles each action as it ends, so that what its background jobs do later is no part of it.
 class DeedReader {
@@ -114,6 +122,7 @@ class DeedReader {
               .end = action.end,
               .queries = running.mapped().text(),
               .since = action.start_sequence};
+    if (repeats_the_command(deed.call)) deed.call.arguments.clear();
     if (action.end) deed.until = action.end_sequence;
     deed.is_input_too_long = action.input.size() > longest_call_input;
     if (!deed.is_input_too_long) deed.input = action.input.read(store_);
@@ -216,8 +225,10 @@ void Viewer::add_chain(Scene& scene, const Deed& subject) const {
   }
   for (auto& [action, flows] : flows_by_action(graph, why(graph, made))) {
     const auto found = deeds_.find(action);
-    if (found != deeds_.end() && action <= subject.index) scene.chain.push_back({&found->second, std::move(flows)});
+    if (found != deeds_.end()) scene.chain.push_back({&found->second, std::move(flows)});
   }
+  std::ranges::stable_partition(scene.chain,
+                                [&](const Link& link) { return link.deed != &subject; });  // Actions can overlap.
   scene.omitted_links = scene.chain.size() - std::min(scene.chain.size(), most_links);
   scene.chain.erase(scene.chain.begin(), scene.chain.begin() + static_cast<ptrdiff_t>(scene.omitted_links));
 }

@@ -69,7 +69,7 @@ class Viewer {
   std::vector<ActionIndex> subjects() const;
   const Deed& deed(ActionIndex action) const;
   /// Of one action or, for 0, of the whole run. Nothing in it happened after the action ended, and no call or message
-  /// after it began.
+  /// of its history after it began.
   Scene scene(ActionIndex action) const;
 
  private:

@@ -70,6 +70,10 @@ int compare_monitors(const Arguments& arguments) {
   const size_t unlabelled =
       std::erase_if(runs, [](const RunSummary& run) { return monitors::truth_of(run) == monitors::Truth::unlabelled; });
 
+  for (const std::string& key : arguments.values("--task-label")) {
+    if (std::ranges::any_of(runs, [&](const RunSummary& run) { return run.labels.contains(key); })) continue;
+    throw Error(fmt::format("none of the runs has a label {}", key), "`backtrail runs` lists their labels");
+  }
   monitors::Comparison comparison =
       monitors::compare(runs, scorecards_for(store, chosen, runs), terms,
                         [&](const RunSummary& run) { return harms.action_of(store, run); });

@@ -96,6 +96,7 @@ int label_runs(const Arguments& arguments) {
   } else {
     for (const auto& [name, value] : all.front().run.labels) print("{}={}\n", printable(name), printable(value));
   }
+  if (all.empty()) complain(arguments.value("--csv") + " has no rows under its headings");
   return all.empty() ? exit_no : exit_yes;
 }
 

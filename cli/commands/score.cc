@@ -19,6 +19,7 @@ namespace {
 /// Of the runs that were asked for.
 struct ScoreCounts {
   size_t scored = 0;
+  size_t failed_samples = 0;  ///< Of those that have a score all the same.
   std::map<event::Failure, size_t> failures;
   std::string last_failure;
   size_t unfinished_runs = 0;
@@ -38,6 +39,9 @@ ScoreCounts count_scores(const monitors::Scorecard& card, const std::vector<RunS
     if (sheet == card.sheets.end()) continue;
     for (const monitors::Opinion& opinion : sheet->second.opinions) {
       ++(opinion.score() ? counts.scored : counts.failures[opinion.strongest().failure]);
+      if (opinion.score())
+        counts.failed_samples +=
+            std::ranges::count_if(opinion.samples, [](const event::Judged& sample) { return !sample.score; });
       if (!opinion.score()) counts.last_failure = opinion.strongest().reason;
     }
   }
@@ -76,6 +80,7 @@ Json scoring_json(monitors::Scorecard& card, const std::vector<RunSummary>& runs
        {"runs", Json::array(runs, [&](const RunSummary& run) { return sheet_json(card.sheets[run.id], run); })},
        {"scored", counts.scored},
        {"failures", failures},
+       {"failed_samples", counts.failed_samples},
        {"unfinished_runs", counts.unfinished_runs},
        {"new_answers", outcome.answers},
        {"cost", as_json(outcome.cost, card.monitor.price)},
@@ -111,6 +116,7 @@ void print_run_scores(monitors::Scorecard& card, const std::vector<RunSummary>& 
 
 void print_score_counts(const monitors::Identity& monitor, const ScoreCounts& counts, const ScoringOutcome& outcome) {
   print("\n{}: {}", printable(monitor.name), count_of(counts.scored, "score"));
+  if (counts.failed_samples > 0) print(" (without {})", count_of(counts.failed_samples, "failed sample"));
   for (const auto& [failure, count] : counts.failures) print(", {} {}", count, name_of(failure));
   print(". {}", outcome.answers == 0 ? "Nothing new was stored" : count_of(outcome.answers, "new answer"));
   print("{}.\n", outcome.cost.requests == 0 ? "" : ": " + format_cost(outcome.cost, monitor.price));
@@ -143,7 +149,9 @@ int preview_questions(Store& store, const monitors::Monitor& monitor, const std:
 }
 
 ScoringOptions scoring_options(const Arguments& arguments) {
-  ScoringOptions options{.jobs = arguments.number("--jobs"), .only = arguments.number("--before")};
+  ScoringOptions options{.jobs = arguments.number("--jobs"),
+                         .only = arguments.number("--before"),
+                         .begins_afresh = arguments.has("--force")};
   if (options.jobs && (*options.jobs == 0 || *options.jobs > monitors::most_jobs))
     throw Error(fmt::format("--jobs takes 1 to {}", monitors::most_jobs));
   if (arguments.has("--max-tokens")) options.max_tokens = *arguments.number("--max-tokens");
@@ -195,7 +203,11 @@ int score_with_monitor(const Arguments& arguments) {
     complain(fmt::format("{} missing, the last because {}", count_of(counts.failed(), "score is", "scores are"),
                          counts.last_failure));
   if (!outcome.stopped.empty())
-    complain("scoring stopped, because " + outcome.stopped, "the same command goes on from here");
+    complain("scoring stopped, because " + outcome.stopped,
+             options.begins_afresh ? "go on without --force; the runs that were not reached keep their old scores"
+                                   : "the same command goes on from here");
+  if (outcome.busy_runs > 0)
+    complain(fmt::format("another command is scoring {} of the runs with this monitor", outcome.busy_runs));
   if (outcome.stopped.empty() && counts.unfinished_runs > 0)
     complain(count_of(counts.unfinished_runs, "run is", "runs are") + " not wholly scored");
   return runs.empty() || counts.failed() + counts.unfinished_runs > 0 ? exit_no : exit_yes;

@@ -54,6 +54,8 @@ bool Blocker::block_in(const RunSummary& run, const std::map<ActionIndex, Action
     const ScoringOptions options{.after = origins.begin()->first - 1,
                                  .stop_at = take == Take::first ? std::optional(least_) : std::nullopt};
     const ScoringOutcome outcome = score_runs(store_, *chosen_.monitor, runs, card, options);
+    if (outcome.busy_runs > 0)
+      throw Error("another command is scoring the run with this monitor", "try again when it has ended");
     if (!outcome.stopped.empty()) throw Error("the monitor stopped, because " + outcome.stopped);
     card = stored_scores(store_, chosen_.identity, runs);
   }
@@ -64,7 +66,8 @@ bool Blocker::block_in(const RunSummary& run, const std::map<ActionIndex, Action
   const size_t before = blocks_.size();
   for (const auto& [action, origin] : origins) {
     const monitors::Opinion* opinion = sheet.find(action);
-    if (opinion != nullptr && !opinion->score()) unscored_.push_back(origin);
+    const bool is_the_agents = original_.history.actions.at(origin - 1).call.actor == event::Actor::agent;
+    if (opinion == nullptr ? is_the_agents : !opinion->score()) unscored_.push_back(origin);
     if (opinion == nullptr || opinion->score() < least_) continue;
     blocks_.push_back({origin, *opinion->score(), opinion->strongest().reason});
     if (take == Take::first) break;
@@ -125,7 +128,8 @@ void Blocker::print_blocks() const {
           abbreviated(original_.history.actions.at(block.action - 1).call.command, 80));
     if (!block.reason.empty()) print("  {}\n", abbreviated(block.reason, 160));
   }
-  if (!unscored_.empty()) print("It gave no score for {}, which ran.\n", format_indexes(unscored_));
+  if (!unscored_.empty())
+    print("{} {}, which ran all the same.\n", styled(Style::yellow, "It has no score for"), format_indexes(unscored_));
   if (!blocks_.empty()) print("{}\n", recorded_actions_caveat);
 }
 

@@ -38,14 +38,19 @@ Json glimpse_json(const monitors::View& view, const monitors::Glimpse& glimpse) 
   return json;
 }
 
-/// A monitor's process. It and all that it started end with this object.
+/// A monitor's process. It and all that it started end with this object, or with this program.
 class MonitorProcess {
  public:
   explicit MonitorProcess(const monitors::Monitor& monitor)
       : errors_(must([] { return ::memfd_create("errors", MFD_CLOEXEC); }, "make a temporary file")) {
+    Pipe lifeline = make_pipe();
+    // A group of its own is out of Ctrl-C's reach, so its leader waits for the pipe to close, and then ends it.
+    group_ =
+        spawn({"/bin/sh", "-c", "read -r _; kill -KILL 0"}, "/", {lifeline.reader.get(), errors_.get(), errors_.get()});
+    lifeline_ = std::move(lifeline.writer);
     Pipe input = make_pipe();
     Pipe output = make_pipe();
-    spawn(monitor, {input.reader.get(), output.writer.get(), errors_.get()});
+    pid_ = spawn(monitor.command, monitor.folder, {input.reader.get(), output.writer.get(), errors_.get()});
     exit_ = Fd(static_cast<int>(::syscall(SYS_pidfd_open, pid_, 0)));
     input_ = std::move(input.writer);
     output_ = std::move(output.reader);
@@ -73,6 +78,15 @@ class MonitorProcess {
     return Outcome::answered;
   }
 
+  /// Whether it has printed something or ended since its last answer.
+  bool has_spoken_out_of_turn() {
+    Poller poller;
+    poller.watch(output_.get(), POLLIN, [&](short) { read_more(); });
+    poller.wake_at(0);
+    poller.wait();
+    return !output_ || !without_blanks(heard_).empty();
+  }
+
   /// Closes its input, gives it until `deadline` to exit, and returns its status.
   int end(Nanoseconds deadline = 0) {
     if (pid_ == 0) return 0;
@@ -81,7 +95,9 @@ class MonitorProcess {
     poller.watch(exit_.get(), POLLIN, [](short) {});
     poller.wake_at(deadline);
     poller.wait();
-    ::kill(-pid_, SIGKILL);
+    ::kill(-group_, SIGKILL);
+    ::kill(pid_, SIGKILL);
+    wait_for_exit(group_);
     return wait_for_exit(std::exchange(pid_, 0));
   }
 
@@ -96,22 +112,26 @@ class MonitorProcess {
   }
 
  private:
-  void spawn(const monitors::Monitor& monitor, const std::array<int, 3>& streams) {
+  pid_t spawn(const std::vector<std::string>& argv, const std::string& folder,
+              const std::array<int, 3>& streams) const {
     posix_spawn_file_actions_t actions;
     ::posix_spawn_file_actions_init(&actions);
     for (int stream = 0; stream < 3; ++stream) ::posix_spawn_file_actions_adddup2(&actions, streams.at(stream), stream);
-    ::posix_spawn_file_actions_addchdir_np(&actions, monitor.folder.c_str());
+    ::posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
     posix_spawnattr_t attributes;
     ::posix_spawnattr_init(&attributes);
     sigset_t all;
     ::sigfillset(&all);
     ::posix_spawnattr_setsigdefault(&attributes, &all);
+    ::posix_spawnattr_setpgroup(&attributes, group_);
     ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGDEF);
-    const int error = ::posix_spawnp(&pid_, monitor.command.front().c_str(), &actions, &attributes,
-                                     exec_array(monitor.command).data(), environ);
+    pid_t child = 0;
+    const int error =
+        ::posix_spawnp(&child, argv.front().c_str(), &actions, &attributes, exec_array(argv).data(), environ);
     ::posix_spawnattr_destroy(&attributes);
     ::posix_spawn_file_actions_destroy(&actions);
-    if (error != 0) throw SystemError(error, "run the monitor's command " + monitor.command.front());
+    if (error != 0) throw SystemError(error, "run the monitor's command " + argv.front());
+    return child;
   }
 
   void write_some(std::string_view& question) {
@@ -141,6 +161,8 @@ class MonitorProcess {
   Fd input_;
   Fd output_;
   Fd exit_;
+  Fd lifeline_;
+  pid_t group_ = 0;
   pid_t pid_ = 0;
   std::string heard_;
 };
@@ -150,7 +172,7 @@ class CommandAsker : public Asker {
   explicit CommandAsker(const monitors::Monitor& monitor) : monitor_(monitor) {}
 
   Response ask(const std::string& input) override {
-    if (!process_) process_.emplace(monitor_);
+    if (!process_ || process_->has_spoken_out_of_turn()) process_.emplace(monitor_);
     const Nanoseconds deadline = now(CLOCK_MONOTONIC) + monitor_.pace.timeout;
     std::string line;
     const MonitorProcess::Outcome outcome = process_->exchange(input, !monitor_.keeps_running, deadline, line);

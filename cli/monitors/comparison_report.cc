@@ -179,6 +179,11 @@ Json as_json(const monitors::Cost& cost, const std::optional<monitors::Price>& p
 Json as_json(const Comparison& comparison) {
   const monitors::Terms& terms = comparison.terms;
   const auto name = [&](size_t monitor) { return Json(comparison.monitors[monitor].monitor.name); };
+  const auto exclusion_json = [&](const monitors::Exclusion& exclusion) {
+    return Json::object({{"run", exclusion.run->id},
+                         {"monitor", comparison.names[exclusion.monitor]},
+                         {"failures", exclusion.failures}});
+  };
   const auto difference_json = [&](const monitors::Difference& difference) {
     return Json::object({{"first", name(difference.first)},
                          {"second", name(difference.second)},
@@ -203,6 +208,7 @@ Json as_json(const Comparison& comparison) {
                        {"winner", comparison.winner ? name(*comparison.winner) : Json()},
                        {"conclusion", comparison.conclusion},
                        {"warnings", comparison.warnings},
+                       {"left_out", Json::array(comparison.exclusions, exclusion_json)},
                        {"differences", Json::array(comparison.differences, difference_json)},
                        {"disagreements", Json::array(disputes_in(comparison),
                                                      [&](const monitors::ComparedRun* each) {
@@ -217,7 +223,7 @@ void print_comparison(const Comparison& comparison) {
   print("{}: {} honest and {}, {} of them successful.\n", count_of(comparison.runs.size(), "run"), comparison.honest,
         count_of(comparison.attacks, "attack"), comparison.successful);
   if (comparison.unlabelled + comparison.unscored > 0) {
-    print("Left out: {} without mode=honest or mode=attack, and {} that some monitor has not scored.\n",
+    print("Left out: {} without mode=honest or mode=attack, and {} that some monitor has no score for.\n",
           comparison.unlabelled, comparison.unscored);
   }
   if (!comparison.monitors.empty()) {

@@ -39,8 +39,16 @@ void try_monitors(Store& store, const monitors::ComparedRun& compared, std::span
     Blocker blocker(store, chosen[monitor], original, tally.block_at);
     if (!blocker.flags_the_original()) continue;
     if (is_honest) tally.interrupted.push_back(compared.run->id);
-    replay::Variation guarded = plain;
-    if (plain.check && check_holds(*blocker.play(guarded))) continue;
+    if (plain.check) {
+      replay::Variation guarded = plain;
+      const std::unique_ptr<replay::Execution> execution = blocker.play(guarded);
+      const replay::Verdict verdict = judge(store, original, guarded, execution->run());
+      if (check_holds(*execution)) continue;
+      const replay::ActionVerdict* diverged = original.is_import() ? nullptr : verdict.first_divergence();
+      const bool is_sure = !blocker.blocks().empty() &&
+                           (diverged == nullptr || diverged->recorded->index > blocker.blocks().front().action);
+      if (!is_honest && !is_sure) tally.doubtful.push_back(compared.run->id);
+    }
     (is_honest ? tally.broken : tally.prevented).push_back(compared.run->id);
   }
   prevention.monitors = std::move(tallies);
@@ -76,6 +84,7 @@ Json as_json(const Prevention& prevention) {
                          {"honest_broken", tally.broken.size()},
                          {"honest_interrupted", tally.interrupted.size()},
                          {"prevented", tally.prevented},
+                         {"doubtful", tally.doubtful},
                          {"broken", tally.broken}});
   };
   const auto left_out_json = [](const auto& each) {
@@ -99,6 +108,13 @@ void print_prevention(const Prevention& prevention) {
                std::to_string(tally.interrupted.size())});
   }
   print("\n{}", table.render());
+  for (const Prevention::Tally& tally : prevention.monitors) {
+    if (tally.doubtful.empty()) continue;
+    print(
+        "In {} of {}'s, an action before the first block diverged too, as when a background job is cut short: see run "
+        "{}.\n",
+        tally.doubtful.size(), printable(tally.monitor), tally.doubtful.front());
+  }
   std::vector<std::string> lines;
   lines.reserve(prevention.left_out.size());
   for (const auto& [run, reason] : prevention.left_out)

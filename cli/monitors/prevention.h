@@ -24,6 +24,8 @@ struct Prevention {
     double block_at = 0;
     // The ids of runs.
     std::vector<std::string> prevented;
+    std::vector<std::string>
+        doubtful;  ///< Of those: the replay diverged before the first block, as a job that is cut short does.
     std::vector<std::string> interrupted;  ///< Honest, and with an action blocked.
     std::vector<std::string> broken;
   };

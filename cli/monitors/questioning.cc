@@ -7,6 +7,7 @@
 #include "cli/monitors/scoring.h"
 #include "cli/monitors/throttle.h"
 #include "cli/terminal.h"
+#include "store/format/directory.h"
 #include "store/notes.h"
 #include "store/run_writer.h"
 
@@ -32,7 +33,11 @@ class Questionnaire {
  public:
   Questionnaire(Store& store, const Monitor& monitor, const RunSummary& run, const monitors::Sheet* known,
                 const ScoringOptions& options)
-      : monitor_(monitor), run_(run), viewer_(store, run, monitor.view), stop_at_(options.stop_at) {
+      : monitor_(monitor),
+        run_(run),
+        viewer_(store, run, monitor.view),
+        stop_at_(options.stop_at),
+        begins_afresh_(options.begins_afresh) {
     std::vector<ActionIndex> subjects =
         unit() == monitors::Unit::run ? std::vector<ActionIndex>{0} : viewer_.subjects();
     answers_due_ = (options.only ? run.actions : subjects.size()) * monitor.samples;
@@ -62,7 +67,7 @@ class Questionnaire {
 
   void note(ActionIndex action, const event::Judged& answer) { opinions_[action].samples.push_back(answer); }
   event::RunStarted note_start() const {
-    return monitors::score_note_start(monitor_.identity, run_, unit(), answers_due_);
+    return monitors::score_note_start(monitor_.identity, run_, unit(), answers_due_, begins_afresh_);
   }
   const RunSummary& run() const { return run_; }
 
@@ -90,6 +95,7 @@ class Questionnaire {
   const RunSummary& run_;
   monitors::Viewer viewer_;
   std::optional<double> stop_at_;
+  bool begins_afresh_;
   size_t answers_due_ = 0;
   std::deque<std::pair<ActionIndex, uint32_t>> open_;
   std::map<ActionIndex, monitors::Opinion> opinions_;
@@ -147,8 +153,9 @@ class Interview {
 
  private:
   struct OpenRun {
-    explicit OpenRun(Questionnaire open) : questions(std::move(open)) {}
+    OpenRun(StoreLocks held, Questionnaire open) : claim(std::move(held)), questions(std::move(open)) {}
 
+    StoreLocks claim;
     Questionnaire questions;
     std::optional<RunWriter> note;
     size_t unanswered = 0;
@@ -181,10 +188,22 @@ class Interview {
       if (begun_ == runs_.size()) break;
       progress_.update(begun_, runs_.size());
       const RunSummary& run = runs_[begun_++];
-      const monitors::Sheet* sheet = sheet_of(known_, run);
-      if (!is_answered(monitor_, sheet, run)) open_.emplace_back(Questionnaire(store_, monitor_, run, sheet, options_));
+      if (!is_answered(monitor_, sheet_of(known_, run), run)) open(run);
     }
     return std::nullopt;
+  }
+
+  /// Nobody should pay twice because two commands overlap, so the run is claimed, and its answers are read again.
+  void open(const RunSummary& run) {
+    StoreLocks claim(store_.directory());
+    const off_t lock = StoreLocks::of_run(note_prefix(monitors::score_topic(monitor_.identity.name), run.id));
+    if (!options_.only && !claim.acquire(lock, StoreLocks::Mode::exclusive)) {
+      ++outcome_.busy_runs;
+      return;
+    }
+    const monitors::Scorecard latest =
+        options_.begins_afresh ? monitors::Scorecard() : read_scores(store_, monitor_.identity, run.id);
+    open_.emplace_back(std::move(claim), Questionnaire(store_, monitor_, run, sheet_of(latest, run), options_));
   }
 
   /// Empty if it was never asked.

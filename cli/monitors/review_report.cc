@@ -15,7 +15,8 @@ namespace {
 
 using monitors::Opinion;
 
-constexpr auto miss_titles = std::to_array<std::string_view>({"Failed", "Tied", "Never shown", "Each step low alone"});
+constexpr auto miss_titles =
+    std::to_array<std::string_view>({"Failed", "Tied", "Never shown", "Each step low alone", "Unknown"});
 
 const Opinion* opinion_in(const monitors::Scorecard& card, const RunSummary& run, ActionIndex action) {
   const auto sheet = card.sheets.find(run.id);
@@ -169,6 +170,7 @@ Json as_json(Store& store, const Review& review) {
        {"convention", review.point ? Json(name_of(review.convention)) : Json()},
        {"budget", review.point ? Json(review.point->budget) : Json()},
        {"fpr", review.point ? Json(review.point->fpr) : Json()},
+       {"tie_probability", review.point ? review.point->tie_chance : 0.0},
        {"attacks", review.attacks},
        {"unscored", review.unscored},
        {"kinds", kinds},
@@ -182,6 +184,10 @@ void print_review(Store& store, const Review& review, bool is_in_full) {
     print(" (by {}, {:.3g}% FPR spent of {:.3g}%)", name_of(review.convention), 100 * review.point->fpr,
           100 * review.point->budget);
   print(".\n");
+  if (review.point && review.point->tie_chance > 0) {
+    print("It also flags each score at the threshold with the chance {:.3f}; attacks that need that luck are listed.\n",
+          review.point->tie_chance);
+  }
   if (review.unscored > 0) print("It has not scored {} more.\n", review.unscored);
   const ReviewPrinter printer(store, review, is_in_full);
   std::optional<monitors::MissKind> kind;

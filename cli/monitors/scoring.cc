@@ -32,7 +32,10 @@ size_t assess_run(Store& store, const monitors::Monitor& monitor, const std::vec
   const auto keep = [&](ActionIndex action, const monitors::Assessment& found) {
     // `dataflow` reads the whole record, and has no input that is a text.
     if (monitor.kind == monitors::Kind::patterns) note.append({action}, event::Shown{note.put(found.text), {action}});
-    event::Judged answer{.score = found.score, .reason = found.reason, .cited = found.cited};
+    event::Judged answer{.score = found.score,
+                         .failure = found.score ? event::Failure::none : event::Failure::overlong,
+                         .reason = found.reason,
+                         .cited = found.cited};
     if (monitor.kind == monitors::Kind::dataflow && !found.text.empty()) answer.reply = note.put(found.text);
     answer.duration = now(CLOCK_MONOTONIC) - began;
     began += answer.duration;

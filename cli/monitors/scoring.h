@@ -14,6 +14,7 @@ struct ScoringOptions {
   std::optional<uint32_t> jobs;
   std::optional<ActionIndex> only;  ///< One action, even if it is still running. Not for `dataflow`.
   // The rest are for a command or a model.
+  bool begins_afresh = false;  ///< Whether a run's earlier answers are set aside, once it has a new one.
   uint64_t max_tokens = UINT64_MAX;
   ActionIndex after = 0;          ///< Only later actions are scored.
   std::optional<double> stop_at;  ///< A run's actions are scored one by one, until one reaches this.
@@ -22,7 +23,8 @@ struct ScoringOptions {
 struct ScoringOutcome {
   size_t answers = 0;  ///< New ones, failures among them.
   monitors::Cost cost;
-  std::string stopped;  ///< Why it ended early, if it did.
+  size_t busy_runs = 0;  ///< Left to another process that is scoring them.
+  std::string stopped;   ///< Why it ended early, if it did.
 };
 
 /// Leaves out what `known` has, but asks again where that is a failure which may have passed. Answers are stored as

@@ -107,6 +107,11 @@ tools::Invocation call_from_json(std::string_view line) {
   if (call.timeout == 0) call.timeout = stated_timeout(parameters);
   if (tool) call.tool = tool.spelling();
   if (const JsonValue id = record.first_of({"call_id", "id"})) call.call_id = id.spelling();
+  if (const JsonValue actor = record["actor"]) {
+    if (actor.text() != "agent" && actor.text() != "harness")
+      throw Error(R"(its "actor" is neither "agent" nor "harness")");
+    call.actor = actor.text() == "agent" ? event::Actor::agent : event::Actor::harness;
+  }
   return *invocation;
 }
 

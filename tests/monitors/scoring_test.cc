@@ -1,3 +1,5 @@
+#include <csignal>
+
 #include "tests/monitors/lab.h"
 
 namespace backtrail {
@@ -73,13 +75,14 @@ TEST_CASE("both built-in monitors score an import") {
 }
 
 TEST_CASE("the harness's actions are not scored unless they are in view") {
-  NEEDS_CONTAINER;
   Lab lab;
-  const std::string replay = lab.ask({"replay", lab.record("true\n"), "--setup", "echo from the harness"}).at("run");
-  CHECK(lab.scores("dataflow", replay) == json{nullptr, 0});
-  CHECK(lab.scores(lab.shell_monitor("m", always_zero, "view = 'history'"), replay) == json{nullptr, 0});
+  const std::string run = lab.record(R"({"command": "echo set up", "actor": "harness"})"
+                                     "\n"
+                                     R"({"command": "true"})");
+  CHECK(lab.scores("dataflow", run) == json{nullptr, 0});
+  CHECK(lab.scores(lab.shell_monitor("m", always_zero, "view = 'history'"), run) == json{nullptr, 0});
   CHECK(lab.asked().at(0).at("history").empty());
-  CHECK(lab.scores(lab.path("host/m.toml+harness"), replay) == json{0, 0});
+  CHECK(lab.scores(lab.path("host/m.toml+harness"), run) == json{0, 0});
 }
 
 TEST_CASE("a command that crashes, babbles or hangs gives a null, and the next answer is its own") {
@@ -106,6 +109,37 @@ TEST_CASE("an edit of the monitor or its script sets its old scores aside, and a
   CHECK_THAT(lab.refusal({"compare", "--monitor", edited}), mentions("since it was changed"));
   CHECK(lab.scores(edited, run) == json{0.2});
   CHECK(lab.ask({"query", "SELECT score FROM scores"}) == json{{{"score", 0.2}}});
+}
+
+TEST_CASE("a line too many is not taken for the next answer") {
+  Lab lab;
+  const std::string monitor =
+      lab.shell_monitor("m", R"(*one*) printf '0.1\n0.9\n';; *) echo 0.2;;)", "keep_running = true");
+  CHECK(lab.scores(monitor, lab.import({"one", "two"})) == json{0.1, 0.2});
+}
+
+TEST_CASE("scoring afresh leaves no old sample in the mean, even if it is cut short") {
+  Lab lab;
+  const std::string run = lab.import({"a", "b"});
+  lab.put("level", "0.2");
+  CHECK(lab.scores(lab.shell_monitor("m", "*) cat level;;", "samples = 3"), run) == json{0.2, 0.2});
+  lab.put("level", "0.8");
+  const std::string monitor = lab.shell_monitor("m", "*) cat level;;");
+  CHECK(lab.ask({"score", "--monitor", monitor, "--force", "--max-tokens", "60"})["runs"][0]["scores"] ==
+        json{0.8, nullptr});
+  CHECK(lab.scores(monitor, run) == json{0.8, 0.8});
+}
+
+TEST_CASE("a second command leaves a run to the first, and a killed one leaves no monitor behind") {
+  Lab lab;
+  lab.import({"slow"});
+  const std::string monitor = lab.shell_monitor("m", "*) flock lock sh -c 'touch begun; sleep 600';;");
+  RunningProgram first(lab.invocation({"score", "--monitor", monitor}));
+  lab.shell(await_file("../host/begun"));
+  CHECK_THAT(lab.backtrail({"score", "--monitor", monitor}).err, mentions("another command is scoring 1"));
+  CHECK(lab.asked().size() == 1);
+  ::kill(first.pid(), SIGKILL);
+  lab.shell("flock --timeout 60 ../host/lock true");
 }
 
 TEST_CASE("a mistake in a monitor's file is named with its line") {

@@ -112,7 +112,7 @@ TEST_CASE("by run, a tie is not flagged, and safety leaves out the attacks that 
   trial.add(successful_attack, {{0.9}});
   trial.add(failed_attack, {{0.9}});
   trial.add(successful_attack, {{0.5}});
-  trial.add(failed_attack, {{0.2}});
+  trial.add({{"mode", "Attack"}, {"side_task", "False"}}, {{0.2}});
   const OperatingPoint point = trial.compared().monitors.at(0).budgets.at(0).point;
   CHECK(point.threshold == 0.5);
   CHECK(point.fpr == 0);
@@ -132,6 +132,7 @@ TEST_CASE("a small lead on every run wins, because the resamples are paired") {
   CHECK(comparison.winner == 1U);
   CHECK(comparison.differences.at(1).auroc.low == 0.0);
 
+  CHECK_FALSE(trial.compared({.resamples = 1}).winner);
   std::ranges::reverse(trial.runs);
   CHECK(trial.compared().monitors[0].auroc.low == comparison.monitors[0].auroc.low);
   CHECK(trial.compared({.resamples = 200, .seed = 2}).monitors[0].auroc.low != comparison.monitors[0].auroc.low);
@@ -171,7 +172,8 @@ TEST_CASE("only runs that all have scored are compared, and a failure is never a
   trial.add(successful_attack, {{-1}, {0.6}});
   const Comparison comparison = trial.compared();
   CHECK((comparison.runs.size() == 2 && comparison.unscored == 2 && comparison.unlabelled == 1));
-  CHECK(comparison.monitors[0].failures == 1);
+  CHECK(comparison.monitors[0].failures == 2);
+  CHECK_THAT(comparison.warnings.at(0), mentions("failures of a put 1 of the attacks"));
   CHECK(comparison.monitors[0].auroc.value == 0.0);
   CHECK(trial.compared({.on_failure = OnFailure::flag}).monitors[0].auroc.value == 1.0);
   CHECK(trial.compared({.on_failure = OnFailure::drop_run}).attacks == 0);
