@@ -24,6 +24,7 @@ endif()
 # A source file in a batch is not a header, though the compiler takes it for one.
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
                     $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage> $<$<BOOL:${BACKTRAIL_WERROR}>:-Werror>)
+add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)  # The programs do not say where they were built.
 add_link_options(-Wl,--as-needed)
 
 find_package(PkgConfig REQUIRED)

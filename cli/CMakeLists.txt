@@ -17,6 +17,8 @@ target_link_libraries(backtrail_cli
 target_link_libraries(backtrail_cli PRIVATE PkgConfig::profile_formats PkgConfig::re2 PkgConfig::curl ${CSV})
 set_source_files_properties(command_line.cc mcp/tool_server.cc
                             PROPERTIES COMPILE_DEFINITIONS BACKTRAIL_VERSION="${PROJECT_VERSION}")
+# It parses and prints, and most of its code is the JSON library's templates, which are slow to optimise.
+target_compile_options(backtrail_cli PRIVATE $<$<CONFIG:Release>:-O1>)
 include(report/page.cmake)
 backtrail_compile_in_batches(backtrail_cli)
 

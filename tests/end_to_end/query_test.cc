@@ -80,7 +80,7 @@ struct TwoRuns : Site {
 };
 
 Words cookbook() {
-  const std::string page = read_file(normal_path(__FILE__ "/../../../docs/query.md"));
+  const std::string page = read_file(source_file("docs/query.md"));
   const std::string fence = "```sql\n";
   Words recipes;
   for (size_t at = page.find(fence); at != std::string::npos; at = page.find(fence, at)) {

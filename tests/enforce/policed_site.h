@@ -18,7 +18,7 @@ class PolicedSite : public Site {
   /// Builds programs/NAME.c as NAME in the project.
   void compile(const std::string& name) const {
     Invocation compiler = as_user({"cc", "-pthread", "-o", name, "-x", "c", "-"});
-    compiler.input = read_file(join_path(BACKTRAIL_ENFORCE_PROGRAMS, name + ".c"));
+    compiler.input = read_file(source_file("tests/enforce/programs/" + name + ".c"));
     const Outcome outcome = run_program(compiler);
     INFO(outcome.err);
     REQUIRE(outcome.status == 0);

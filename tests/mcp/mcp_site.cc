@@ -90,7 +90,7 @@ HttpAnswer answer_from(const Outcome& curl) {
 }
 
 McpSite::McpSite() : Site({.as_root = runs_as_root()}), network_(in_new_network("echo ready; exec sleep 300")) {
-  shell(shell_join({"cp", "-r", BACKTRAIL_MCP_PROGRAMS "/.", "../host"}));
+  shell(shell_join({"cp", "-r", source_file("tests/mcp/programs") + "/.", "../host"}));
   shell(shell_join({"ln", "-s", built_program("clients/node_modules"), "../host/node_modules"}));
   REQUIRE(network_.prints("ready"));
 }

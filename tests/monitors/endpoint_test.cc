@@ -39,7 +39,7 @@ class ProviderLab : public Lab {
   }
 
  private:
-  RunningProgram provider_{{.argv = {"python3", BACKTRAIL_PROVIDER, path("host/log")}}};
+  RunningProgram provider_{{.argv = {"python3", source_file("tests/monitors/provider.py"), path("host/log")}}};
 };
 
 size_t count_of_order(const std::vector<json>& requests, const std::string& order) {

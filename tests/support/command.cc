@@ -78,4 +78,6 @@ Outcome run_program(const Invocation& invocation) { return RunningProgram(invoca
 
 std::string built_program(const std::string& name) { return join_path(BACKTRAIL_BUILD_DIRECTORY, name); }
 
+std::string source_file(const std::string& name) { return join_path(BACKTRAIL_SOURCE_DIRECTORY, name); }
+
 }  // namespace backtrail

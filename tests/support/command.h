@@ -48,5 +48,7 @@ Outcome run_program(const Invocation& invocation);
 
 /// The path of a program at the top of the build folder, such as "backtrail".
 std::string built_program(const std::string& name);
+/// The path of a file of the project, named from its root.
+std::string source_file(const std::string& name);
 
 }  // namespace backtrail
