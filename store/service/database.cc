@@ -66,11 +66,13 @@ rocksdb::Options make_options() {
 
 }  // namespace
 
-Database::Database(Access access) {
+Database::Database(Access access, rocksdb::Env* environment) {
   if (access == Access::read_write) make_directories(store_file::database);  // Or RocksDB would log its absence.
+  rocksdb::Options options = make_options();
+  if (environment != nullptr) options.env = environment;
   rocksdb::DB* opened = nullptr;
-  check(access == Access::read_only ? rocksdb::DB::OpenForReadOnly(make_options(), store_file::database, &opened)
-                                    : rocksdb::DB::Open(make_options(), store_file::database, &opened),
+  check(access == Access::read_only ? rocksdb::DB::OpenForReadOnly(options, store_file::database, &opened)
+                                    : rocksdb::DB::Open(options, store_file::database, &opened),
         "open");
   db_.reset(opened);
 }

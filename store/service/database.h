@@ -10,7 +10,8 @@
 
 namespace rocksdb {
 class DB;
-}
+class Env;
+}  // namespace rocksdb
 
 namespace backtrail {
 
@@ -20,7 +21,8 @@ class Database {
  public:
   enum class Access { read_only, read_write };
 
-  explicit Database(Access access);
+  /// `environment`, if given, stands in for the operating system, and must outlive this.
+  explicit Database(Access access, rocksdb::Env* environment = nullptr);
   ~Database();
 
   std::optional<std::string> get(const std::string& key) const;
