@@ -21,6 +21,24 @@ function(backtrail_tests folder)
                        PROPERTIES TIMEOUT 300 SKIP_REGULAR_EXPRESSION "SKIPPED:")
 endfunction()
 
+# Makes each test_*.py of a folder one test, which drives the built command. Those that need a framework are skipped
+# unless the interpreter has it.
+set(BACKTRAIL_PYTHON python3 CACHE STRING "The interpreter for the tests that are written in Python")
+function(backtrail_python_tests folder)
+  cmake_path(ABSOLUTE_PATH folder)
+  string(REGEX REPLACE "/tests$" "" suite ${folder})
+  cmake_path(GET suite FILENAME suite)
+  set(environment PYTHONPATH=${PROJECT_SOURCE_DIR}/python:${PROJECT_SOURCE_DIR}/python/tests
+                  BACKTRAIL_PROGRAM=${PROJECT_BINARY_DIR}/backtrail BACKTRAIL_BUILD=${PROJECT_BINARY_DIR})
+  file(GLOB files CONFIGURE_DEPENDS ${folder}/test_*.py)
+  foreach(file IN LISTS files)
+    cmake_path(GET file STEM module)
+    string(REGEX REPLACE "^test_" "${suite}: " name ${module})
+    add_test(NAME ${name} COMMAND ${BACKTRAIL_PYTHON} -B -m unittest -v ${module} WORKING_DIRECTORY ${folder})
+    set_tests_properties(${name} PROPERTIES TIMEOUT 300 SKIP_REGULAR_EXPRESSION "SKIPPED:" ENVIRONMENT "${environment}")
+  endforeach()
+endfunction()
+
 # A program looks for the store's service beside itself.
 file(CREATE_LINK ../backtrail-store ${CMAKE_CURRENT_BINARY_DIR}/backtrail-store SYMBOLIC)
 
@@ -53,4 +71,4 @@ backtrail_tests(agent test_site backtrail_client backtrail_store)
 configure_file(agent/scripted_model.py scripted_model.py COPYONLY)
 
 add_subdirectory(report)
-add_subdirectory(${PROJECT_SOURCE_DIR}/python/tests python)
+backtrail_python_tests(${PROJECT_SOURCE_DIR}/python/tests)
