@@ -24,8 +24,11 @@ endif()
 
 # Only the service links RocksDB, so no other command waits for it to load.
 file(GLOB service_sources CONFIGURE_DEPENDS service/*.cc)
-add_executable(backtrail-store ${service_sources})
-target_link_libraries(backtrail-store PRIVATE backtrail_store_format PkgConfig::rocksdb PkgConfig::zmq)
+list(FILTER service_sources EXCLUDE REGEX "/main\\.cc$")
+add_library(backtrail_service STATIC ${service_sources})
+target_link_libraries(backtrail_service PUBLIC backtrail_store_format PkgConfig::rocksdb PRIVATE PkgConfig::zmq)
+add_executable(backtrail-store service/main.cc)
+target_link_libraries(backtrail-store PRIVATE backtrail_service)
 set_target_properties(backtrail-store PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 file(GLOB client_sources CONFIGURE_DEPENDS *.cc bundle/*.cc writing/*.cc)
@@ -35,4 +38,4 @@ target_link_libraries(backtrail_store PUBLIC backtrail_store_format
                               PkgConfig::sqlite3 OpenSSL::Crypto Threads::Threads)
 add_dependencies(backtrail_store backtrail-store)
 
-backtrail_compile_in_batches(backtrail_store_format backtrail-store backtrail_store)
+backtrail_compile_in_batches(backtrail_store_format backtrail_service backtrail_store)

@@ -20,6 +20,9 @@ namespace {
 
 /// A service that has died is noticed at once. This is for one that is stopped, or whose disk hangs.
 constexpr int patience_ms = 120'000;
+/// A request that gets no answer is sent again, and each wait is twice the last. They add up to about `patience_ms`.
+constexpr int first_wait_ms = 500;
+constexpr int most_sends = 8;
 constexpr int most_attempts = 10;
 constexpr const char* stuck_hint = "end the backtrail-store process that names this store; another will start";
 
@@ -53,12 +56,14 @@ Fd launch(const std::string& mode, const std::string& directory) {
 }
 
 /// One connection to one life of the service. ZeroMQ would hide its death, by reconnecting and by accepting messages
-/// for nobody, so reconnection is off and a monitor reports the loss.
+/// for nobody, so reconnection is off and a monitor reports the loss. A request is two frames, its number and its body,
+/// and so is the reply. The number keeps a reply that comes late or twice from being taken for a later request's.
 class Connection {
  public:
   explicit Connection(const std::string& path) {
     socket_.set(zmq::sockopt::linger, 0);
     socket_.set(zmq::sockopt::reconnect_ivl, -1);
+    socket_.set(zmq::sockopt::handshake_ivl, 0);  // Or a service that is stopped for 30 s would seem to have died.
     constexpr const char* monitor = "inproc://losses";
     if (zmq_socket_monitor(socket_.handle(), monitor, ZMQ_EVENT_CLOSED | ZMQ_EVENT_DISCONNECTED) < 0) {
       throw zmq::error_t();
@@ -72,20 +77,47 @@ class Connection {
 
   /// Empty if the service is lost.
   std::optional<Reply> exchange(std::string_view request, int cancel) {
-    if (retry([&] { return zmq_send(socket_.handle(), request.data(), request.size(), ZMQ_DONTWAIT); }) < 0) return {};
+    const std::string number = std::to_string(++requests_);
+    for (int repeats = 0; repeats < most_sends; ++repeats) {
+      if (!send(number, ZMQ_SNDMORE) || !send(request, 0)) return {};
+      while (has_news_within(first_wait_ms << repeats, cancel)) {
+        zmq::message_t first;
+        zmq::message_t second;
+        if (!receive(first)) return {};
+        if (!first.more()) {  // The service of an older release numbers nothing, and answers every copy.
+          is_in_step_ = repeats == 0;
+          return successful(first.to_string_view());
+        }
+        if (receive(second) && first.to_string_view() == number) return successful(second.to_string_view());
+      }
+    }
+    throw Error(fmt::format("the store's service has not answered for {} seconds", patience_ms / 1000), stuck_hint);
+  }
+
+  /// Whether it can be used for another request.
+  bool is_in_step() const { return is_in_step_; }
+
+ private:
+  bool send(std::string_view frame, int flags) {
+    return retry([&] { return zmq_send(socket_.handle(), frame.data(), frame.size(), flags | ZMQ_DONTWAIT); }) >= 0;
+  }
+
+  bool receive(zmq::message_t& frame) {
+    return retry([&] { return zmq_msg_recv(frame.handle(), socket_.handle(), ZMQ_DONTWAIT); }) >= 0;
+  }
+
+  /// News is a reply, or the loss of the service.
+  bool has_news_within(int wait_ms, int cancel) {
     std::array<zmq_pollitem_t, 3> items{{{.socket = socket_.handle(), .events = ZMQ_POLLIN},
                                          {.socket = losses_.handle(), .events = ZMQ_POLLIN},
                                          {.fd = cancel, .events = ZMQ_POLLIN}}};
-    if (must([&] { return zmq_poll(items.data(), items.size(), patience_ms); }, "wait for the store") == 0) {
-      throw Error(fmt::format("the store's service has not answered for {} seconds", patience_ms / 1000), stuck_hint);
-    }
+    const int ready = must([&] { return zmq_poll(items.data(), items.size(), wait_ms); }, "wait for the store");
     if (items[2].revents != 0) throw Error("the store is no longer wanted");
-    zmq::message_t reply;
-    if (retry([&] { return zmq_msg_recv(reply.handle(), socket_.handle(), ZMQ_DONTWAIT); }) < 0) return {};
-    return successful(reply.to_string_view());
+    return ready > 0;
   }
 
- private:
+  uint64_t requests_ = 0;
+  bool is_in_step_ = true;
   zmq::context_t context_{1, 8};  // One I/O thread, and room for few sockets.
   zmq::socket_t socket_{context_, zmq::socket_type::dealer};
   zmq::socket_t losses_{context_, zmq::socket_type::pair};
@@ -106,7 +138,7 @@ class SharedService : public Backend {
       // Held here meanwhile, so that after any failure a late reply cannot be taken for the next one.
       std::unique_ptr<Connection> connection = std::move(connection_);
       if (std::optional<Reply> reply = connection->exchange(encoded, cancel_)) {
-        connection_ = std::move(connection);
+        if (connection->is_in_step()) connection_ = std::move(connection);
         return std::move(*reply);
       }
     }

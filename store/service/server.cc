@@ -1,11 +1,9 @@
 #include "store/service/server.h"
 
-#include <unistd.h>
-
 #include <thread>
-#include <zmq.hpp>
 
 #include "store/service/ledger.h"
+#include "store/service/mailbox.h"
 
 namespace backtrail {
 namespace {
@@ -18,19 +16,12 @@ constexpr size_t largest_round = size_t{32} << 20;
 /// So many writers share one sync, and no reader is shown what a crash could take back.
 class Server {
  public:
-  Server(Database& database, const StoreLocks& locks) : database_(database), locks_(locks), ledger_(database) {
-    socket_.set(zmq::sockopt::linger, 1000);
-    socket_.set(zmq::sockopt::backlog, 1024);
-    socket_.bind("ipc://" + socket_path(directory_.get()));
-  }
-
-  ~Server() { ::unlink(store_file::socket); }
+  Server(Database& database, const StoreLocks& locks) : database_(database), locks_(locks), ledger_(database) {}
 
   void run() {
     Nanoseconds last_needed = now(CLOCK_MONOTONIC);
     while (!database_.is_broken() && now(CLOCK_MONOTONIC) - last_needed < idle_limit) {
-      zmq_pollitem_t item{.socket = socket_.handle(), .events = ZMQ_POLLIN};
-      const bool asked = retry([&] { return zmq_poll(&item, 1, longest_wait / one_millisecond); }) > 0;
+      const bool asked = mailbox_.wait(longest_wait);
       if (locks_.store_was_deleted()) return;
       take_requests();
       acknowledge_writes();
@@ -39,32 +30,32 @@ class Server {
         last_needed = now(CLOCK_MONOTONIC);
       }
     }
+    mailbox_.withdraw();
     // A client's ZeroMQ can drop a reply that a hang-up follows closely, and this one tells why its write failed.
     if (database_.is_broken()) std::this_thread::sleep_for(std::chrono::milliseconds(500));
   }
 
  private:
   struct Read {
-    std::string client;
+    Caller client;
     Request request;
     Nanoseconds deadline = 0;
   };
 
   void take_requests() {
-    zmq::message_t client;
-    for (size_t taken = 0; taken < largest_round && socket_.recv(client, zmq::recv_flags::dontwait);) {
-      zmq::message_t body;
-      for (bool more = client.more(); more;) more = socket_.recv(body) && body.more();
-      taken += body.size();
+    for (size_t taken = 0; taken < largest_round && !database_.is_broken();) {
+      const std::optional<Letter> letter = mailbox_.take();
+      if (!letter) return;
+      taken += letter->request.size();
       const Reply refusal = reply_from([&] {
-        take(client.to_string(), decode_request(body.to_string_view()));
+        take(letter->caller, decode_request(letter->request.to_string_view()));
         return Reply{};
       });
-      if (!refusal.failure.empty()) send(client.to_string(), refusal);
+      if (!refusal.failure.empty()) send(letter->caller, refusal);
     }
   }
 
-  void take(std::string client, Request request) {
+  void take(Caller client, Request request) {
     if (auto* append = std::get_if<request::Append>(&request)) {
       ledger_.append(std::move(*append));
       writers_.push_back(std::move(client));
@@ -80,13 +71,15 @@ class Server {
     reads_.push_back({std::move(client), std::move(request), deadline});
   }
 
+  /// RocksDB must not be asked to sync a log that it has failed to write. Those whose own writes went in are left
+  /// unanswered, and repeat them to the next service.
   void acknowledge_writes() {
-    if (writers_.empty()) return;
+    if (writers_.empty() || database_.is_broken()) return;
     const Reply reply = reply_from([&] {
       database_.sync();
       return Reply{};
     });
-    for (const std::string& client : std::exchange(writers_, {})) send(client, reply);
+    for (const Caller& client : std::exchange(writers_, {})) send(client, reply);
   }
 
   void answer_reads() {
@@ -95,24 +88,19 @@ class Server {
       if (reply.records.empty() && reply.failure.empty() && now(CLOCK_MONOTONIC) < read.deadline) {
         reads_.push_back(std::move(read));
       } else {
-        send(read.client, reply);
+        mailbox_.answer(read.client, reply, Mailbox::OnRepeat::take_again);
       }
     }
   }
 
-  /// A client has one request open at a time, so its queue is never full. A reply to one that has gone is dropped.
-  void send(const std::string& client, const Reply& reply) {
-    socket_.send(zmq::buffer(client), zmq::send_flags::sndmore);
-    socket_.send(zmq::message_t(encode_reply(reply)), zmq::send_flags::none);
-  }
+  /// For what must not be done twice.
+  void send(const Caller& client, const Reply& reply) { mailbox_.answer(client, reply, Mailbox::OnRepeat::same_reply); }
 
   Database& database_;
   const StoreLocks& locks_;
   Ledger ledger_;
-  Fd directory_ = open_file(".", O_PATH | O_DIRECTORY);
-  zmq::context_t context_;
-  zmq::socket_t socket_{context_, zmq::socket_type::router};
-  std::vector<std::string> writers_;  ///< Those whose writes await the sync.
+  Mailbox mailbox_;
+  std::vector<Caller> writers_;  ///< Those whose writes await the sync.
   std::vector<Read> reads_;
 };
 

@@ -1,4 +1,4 @@
-// The service's socket and its loop.
+// The service's loop.
 #pragma once
 
 #include <functional>
