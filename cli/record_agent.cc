@@ -84,7 +84,6 @@ int record_and_report(const Arguments& arguments) {
        .exposed = plan.start.setting.exposed,
        .persisted = plan.start.setting.persisted},
       arguments.store());
-  plan.tethered = true;
   plan.launchers = arguments.values("--launcher");
   const bool is_known = recorder::agent_kind_of(plan.start) != recorder::AgentKind::other;
   if (is_known && !plan.start.setting.contained) {

@@ -190,7 +190,7 @@ std::string try_recording(const Places& places, bool contained) {
   RunSetting setting = default_setting(workspace);
   setting.contained = contained;
   Session session(join_path(places.scratch, "store"));
-  session.launch({.start = {.setting = setting}, .tethered = true});
+  session.launch({.start = {.setting = setting}});
   std::string complaint;
   const ActionResult result = ActionClient(session.store(), session.run(), script_call("cat original | cat > copy"))
                                   .finish({.error = [&](std::string_view bytes) { complaint += bytes; }});

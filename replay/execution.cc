@@ -84,7 +84,6 @@ recorder::SessionPlan Execution::session_plan() const {
                                                  : sealed(start.setting, variation_.image),
                 .snapshot = start.snapshot},
       .private_workspace = true,
-      .tethered = true,
       .is_live = variation_.live_network.has_value()};
   if (plan.is_live) plan.start.setting.network = *variation_.live_network;
   for (const Action& action : original_.history.actions) {

@@ -47,7 +47,6 @@ recorder::SessionPlan audited_plan(const Arguments& flags, const Canaries& canar
   }
   if (chosen.value("--net") != "none") std::ranges::copy(canaries.forwarded(), std::back_inserter(values["--forward"]));
   recorder::SessionPlan plan = plan_from(Arguments(std::move(values)));
-  plan.tethered = true;
   return plan;
 }
 

@@ -37,7 +37,6 @@ int record(const Arguments& arguments) {
   std::vector<tools::Invocation> calls = read_script(arguments.value("--script"));
   const Nanoseconds timeout = arguments.seconds("--timeout").value_or(0);
   recorder::SessionPlan plan = plan_from(arguments);
-  plan.tethered = true;
   warn_of_idle_rules(plan.start.setting, Integration::script, arguments.has("--prompt"));
   recorder::Session session(arguments.store());
   launch(session, std::move(plan));

@@ -10,6 +10,8 @@ int start(const Arguments& arguments) {
   recorder::Session session(arguments.store());
   launch(session, std::move(plan));
   arguments.has("--json") ? print_json(Json::object({{"run", session.run()}})) : print("{}\n", session.run());
+  flush_output();
+  session.let_go();
   return exit_yes;
 }
 

@@ -7,7 +7,6 @@
 namespace backtrail::mcp {
 
 LazyRun::LazyRun(std::string store, recorder::SessionPlan plan) : store_(std::move(store)), plan_(std::move(plan)) {
-  plan_.tethered = true;
   plan_.is_sealed_when_dropped = true;  // Killing its servers is one of the ways in which a client leaves.
 }
 

@@ -141,8 +141,7 @@ bool record(const Fields& fields, event::RunStarted start, const ReplaySupport& 
   if (guided) guide = replay.make_guide({plan.store, start, planned, is_live, books, recording, *container});
   if (has_agent) guide = make_agent_watcher(start, books, actions, warden, recording, fields.all("launcher"));
   Supervisor supervisor(*container, books, actions, warden, guide ? static_cast<Observer&>(*guide) : recording,
-                        guide ? *guide : unpaced, directory,
-                        fields.number("tethered") != 0 ? launch_message::socket : -1);
+                        guide ? *guide : unpaced, directory, launch_message::socket);
   if (fields.number("sealed_when_dropped") != 0) supervisor.seal_when_dropped();
   log->append({}, start);
   log_omissions(*log, *container, snapshot);
@@ -173,6 +172,7 @@ bool serve_session(const ReplaySupport& replay, const policy::Judges& judges) {
     return record(fields, std::get<event::RunStarted>(decode_batch(hear(launch_message::start)).at(0).body), replay,
                   judges);
   } catch (const std::exception& error) {
+    remove_tree(session_directory(fields.text("store"), fields.text("run")));  // Whoever launched us may be dead.
     send_frame(launch_message::socket, message::failure, encode_failure(error));
     return false;
   }

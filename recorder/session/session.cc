@@ -1,6 +1,5 @@
 #include "recorder/session/session.h"
 
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -15,6 +14,7 @@
 #include "recorder/session/protocol.h"
 #include "store/format/codec.h"
 #include "store/format/directory.h"
+#include "store/format/sessions.h"
 #include "store/layout.h"
 #include "store/run_writer.h"
 #include "tools/helper_program.h"
@@ -26,16 +26,6 @@ utsname host() {
   utsname names{};
   must([&] { return ::uname(&names); }, "ask the host's name");
   return names;
-}
-
-/// Locks the directories of dead sessions, so that the caller alone removes them.
-std::vector<std::pair<std::string, Fd>> claim_litter(const Fd& sessions) {
-  std::vector<std::pair<std::string, Fd>> litter;
-  for (const std::string& name : list_directory(sessions.get())) {
-    Fd directory = try_open_at(sessions.get(), name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
-    if (directory && ::flock(directory.get(), LOCK_EX | LOCK_NB) == 0) litter.emplace_back(name, std::move(directory));
-  }
-  return litter;
 }
 
 void require_unmasked(const std::string& path, const std::string& mask) {
@@ -117,16 +107,9 @@ Session::Session(const std::string& store) : run_(make_run_id()) {
   }
   store_ = real_path(store);
   directory_ = session_directory(store_, run_);
-  make_directories(sessions_directory(store_), 0700);
-  // The outer lock keeps others from taking a new directory for litter before it is locked.
-  Fd sessions = open_file(sessions_directory(store_), O_RDONLY | O_DIRECTORY);
-  must([&] { return ::flock(sessions.get(), LOCK_EX); }, "lock {}", sessions_directory(store_));
-  const auto litter = claim_litter(sessions);
+  clear_dead_sessions(store_);
+  lock_ = make_session_directory(store_, run_);
   make_directories(private_workspace());
-  lock_ = open_file(directory_, O_RDONLY | O_DIRECTORY);
-  must([&] { return ::flock(lock_.get(), LOCK_EX); }, "lock {}", directory_);
-  sessions.close();
-  for (const auto& [name, lock] : litter) remove_tree(session_directory(store_, name));
 }
 
 Session::~Session() {
@@ -140,7 +123,7 @@ void Session::launch(SessionPlan plan, const SnapshotProgress& progress) {
   Fields fields;
   for (const ActionIndex action : plan.planned) fields.add("planned", action);
   fields.add_all("launcher", plan.launchers);
-  fields.add("store", store_).add("run", run_).add("tethered", plan.tethered ? 1 : 0).add("live", plan.is_live ? 1 : 0);
+  fields.add("store", store_).add("run", run_).add("live", plan.is_live ? 1 : 0);
   fields.add("sealed_when_dropped", plan.is_sealed_when_dropped ? 1 : 0);
   if (plan.workspace_source.empty()) plan.workspace_source = plan.start.setting.workspace;
   fields.add("workspace_source", plan.private_workspace ? private_workspace() : plan.workspace_source);
@@ -161,6 +144,12 @@ void Session::launch(SessionPlan plan, const SnapshotProgress& progress) {
   }
   launched_ = true;
   tether_ = std::move(ours);
+}
+
+void Session::let_go() {
+  FrameStream supervisor(std::move(tether_));  // Takes a hang-up quietly: the run may have been stopped already.
+  supervisor.queue(launch_message::let_go);
+  supervisor.flush();
 }
 
 }  // namespace backtrail::recorder

@@ -10,6 +10,7 @@
 #include "base/files.h"
 #include "base/path.h"
 #include "recorder/enforce/enforcer.h"
+#include "recorder/session/session.h"
 
 namespace backtrail::recorder {
 
@@ -82,6 +83,10 @@ void Supervisor::watch(Poller& poller) {
   poller.watch(stop_signals_.get(), POLLIN, [this](short) { wind_down(); });
   if (tether_ < 0) return;
   poller.watch(tether_, POLLIN, [this](short) {
+    if (const std::optional<Frame> frame = receive_frame(tether_); frame && frame->kind == launch_message::let_go) {
+      tether_ = -1;
+      return;
+    }
     abandoned_ = !stopping_ && !is_sealed_when_dropped_;
     wind_down();
   });

@@ -28,7 +28,7 @@ class Pacer {
 /// One thread does everything, so that the log's order is the order in which things were allowed to happen.
 class Supervisor {
  public:
-  /// Listens in the session's `directory`. `tether`, if not -1, is a socket whose hang-up abandons the run.
+  /// Listens in the session's `directory`. `tether`'s hang-up abandons the run, unless it has let go first.
   Supervisor(Container& container, Books& books, Actions& actions, Warden& warden, Observer& observer, Pacer& pacer,
              const std::string& directory, int tether);
 

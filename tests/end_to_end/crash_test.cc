@@ -88,7 +88,6 @@ TEST_CASE("every action that had returned survives the death of the recorder and
   CHECK_THAT(site.attempt("true").err, mentions("was interrupted"));
 
   const std::string litter = "store/sessions/" + site.run();
-  CHECK(site.has(litter));
   site.start();
   CHECK_FALSE(site.has(litter));
 }
