@@ -110,6 +110,10 @@ int answer(const Arguments& arguments, const std::optional<std::string>& run, co
   const Folding folding = arguments.has("--all") ? Folding::off : Folding::on;
   Store store(arguments.store());
   const std::optional<RunSummary> named = run ? std::optional(store.find_run(*run)) : std::nullopt;
+  if (named && named->state == RunState::interrupted) {
+    complain(fmt::format("run {} was interrupted", named->id),
+             "its record is whole up to the last action that returned, and may lack what came after");
+  }
   if (named && !arguments.has("--across-runs")) {
     const Graph graph = load_graph(store, *named);
     return present(store, ask_one_run(graph, named->id, question), format, folding);
