@@ -1,5 +1,7 @@
 #include "store/format/verdict_codec.h"
 
+#include <cmath>
+
 #include "store/format/event_codec.h"
 #include "store/format/fields.h"
 
@@ -43,7 +45,7 @@ event::Shown read(schema::Shown::Reader in) {
 
 void write(schema::Judged::Builder out, const event::Judged& body) {
   out.setSample(body.sample);
-  out.setScore(body.score.value_or(0));
+  out.setScore(body.score.value_or(NAN));
   out.setFailure(static_cast<schema::Failure>(body.failure));
   out.setReason(as_data(body.reason));
   out.setCited(as_list(body.cited));
@@ -57,7 +59,8 @@ void write(schema::Judged::Builder out, const event::Judged& body) {
 event::Judged read(schema::Judged::Reader in) {
   const auto failure = read_enum<event::Failure>(in.getFailure());
   return {.sample = in.getSample(),
-          .score = failure == event::Failure::none ? std::optional(in.getScore()) : std::nullopt,
+          .score = failure == event::Failure::none && !std::isnan(in.getScore()) ? std::optional(in.getScore())
+                                                                                 : std::nullopt,
           .failure = failure,
           .reason = as_string(in.getReason()),
           .cited = read_actions(in.getCited()),
