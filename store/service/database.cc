@@ -59,6 +59,8 @@ rocksdb::Options make_options() {
   options.info_log = std::make_shared<StandardErrorLogger>();
   options.stats_dump_period_sec = 0;
   options.stats_persist_period_sec = 0;
+  // RocksDB refuses a database whose manifest has a torn end. So each change goes to a new one, which is renamed in.
+  options.max_manifest_file_size = 1;
   // Power loss can leave anything after the last sync, and a stricter mode would then refuse the store for good.
   options.wal_recovery_mode = rocksdb::WALRecoveryMode::kPointInTimeRecovery;
   return options;
@@ -86,6 +88,8 @@ std::optional<std::string> Database::get(const std::string& key) const {
   check(status, "read");
   return value;
 }
+
+bool Database::holds_durably(const std::string& key) const { return !unsynced_.contains(key) && holds(key); }
 
 bool Database::holds(const std::string& key) const {
   rocksdb::PinnableSlice value;
@@ -121,9 +125,11 @@ void Database::write(const std::vector<Record>& records) {
   const rocksdb::Status status = db_->Write({}, &batch);
   broken_ = broken_ || !status.ok();
   check(status, "write to");
+  for (const Record& record : records) unsynced_.insert(record.key);
 }
 
 void Database::sync() {
+  unsynced_.clear();
   const rocksdb::Status status = db_->SyncWAL();
   broken_ = broken_ || !status.ok();
   check(status, "write to");

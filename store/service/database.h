@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "store/format/protocol.h"
@@ -28,6 +29,9 @@ class Database {
   std::optional<std::string> get(const std::string& key) const;
   /// False too if the record cannot be read.
   bool holds(const std::string& key) const;
+  /// Whether a later write may rely on it. Of two unsynced writes that straddle a change of log, a power cut can take
+  /// the earlier and leave the later, and RocksDB does not notice.
+  bool holds_durably(const std::string& key) const;
   Reply scan(const request::Scan& scan) const;
 
   /// Atomic, and durable only after `sync`.
@@ -42,6 +46,7 @@ class Database {
 
  private:
   std::unique_ptr<rocksdb::DB> db_;
+  std::unordered_set<std::string> unsynced_;
   bool broken_ = false;
 };
 

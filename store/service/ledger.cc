@@ -40,7 +40,7 @@ void Ledger::append(request::Append append) {
   std::vector<Record> records;
   for (Record& blob : append.blobs) {
     std::string key = keys::of(keys::blobs, blob.key);
-    if (!database_.holds(key)) records.push_back({std::move(key), std::move(blob.value)});
+    if (!database_.holds_durably(key)) records.push_back({std::move(key), std::move(blob.value)});
   }
   for (Record& last : append.last_snapshots) {
     records.push_back({keys::of(keys::last_snapshots, last.key), std::move(last.value)});
