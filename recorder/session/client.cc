@@ -32,6 +32,16 @@ Frame await(int socket, const std::string& run) {
   return std::move(*frame);
 }
 
+/// Begins a connection. If the recorder has hung up already, its last word or its silence says why.
+Frame ask(int socket, const std::string& run, char kind, std::string_view payload = {}) {
+  try {
+    send_frame(socket, kind, payload);
+  } catch (const SystemError& error) {
+    if (error.code() != EPIPE && error.code() != ECONNRESET) throw;
+  }
+  return await(socket, run);
+}
+
 }  // namespace
 
 bool is_live(const std::string& store, const std::string& run) {
@@ -56,8 +66,8 @@ ActionClient ActionClient::for_resident(const std::string& store, const std::str
 ActionClient::ActionClient(const std::string& store, const std::string& run, const event::ActionStarted& call,
                            std::optional<TerminalSize> terminal, char request)
     : run_(run), supervisor_(connect_to_run(store, run)), wants_input_(call.has_input) {
-  send_frame(supervisor_.socket(), request, encode_call(call) + (terminal ? encode_size(*terminal) : ""));
-  index_ = Fields(await(supervisor_.socket(), run_).payload).number("index");
+  const std::string payload = encode_call(call) + (terminal ? encode_size(*terminal) : "");
+  index_ = Fields(ask(supervisor_.socket(), run_, request, payload).payload).number("index");
 }
 
 ActionResult ActionClient::finish(const ActionStreams& streams) {
@@ -119,8 +129,7 @@ void ActionClient::cancel() {
 
 AssignedAction::AssignedAction(const std::string& store, const std::string& run, const event::ActionStarted& call)
     : run_(run), supervisor_(connect_to_run(store, run)) {
-  send_frame(supervisor_.get(), message::assign, encode_call(call));
-  const Fields begun(await(supervisor_.get(), run_).payload);
+  const Fields begun(ask(supervisor_.get(), run_, message::assign, encode_call(call)).payload);
   index_ = begun.number("index");
   is_blocked_ = begun.number("is_gated") != 0 && await_reply().kind != message::verdict;
 }
@@ -157,8 +166,7 @@ void AssignedAction::finish(const event::ActionEnded& end) {
 
 std::string ask_run(const std::string& store, const std::string& run, char kind, std::string_view payload) {
   const Fd socket = connect_to_run(store, run);
-  send_frame(socket.get(), kind, payload);
-  Frame reply = await(socket.get(), run);
+  Frame reply = ask(socket.get(), run, kind, payload);
   if (reply.kind != message::verdict) throw Error(fmt::format("run {} has been stopped", run));
   return std::move(reply.payload);
 }
@@ -169,8 +177,7 @@ Verdict screen_text(const std::string& store, const std::string& run, TextKind k
 
 void stop_run(const std::string& store, const std::string& run) {
   const Fd socket = connect_to_run(store, run);
-  send_frame(socket.get(), message::stop);
-  await(socket.get(), run);
+  ask(socket.get(), run, message::stop);
 }
 
 }  // namespace backtrail::recorder

@@ -133,8 +133,12 @@ void Session::launch(SessionPlan plan, const SnapshotProgress& progress) {
   spawn_detached({program, "supervise", run_}, {-1, -1, -1, theirs.get(), lock_.get()});
   theirs.close();
   const Event start{.body = std::move(plan.start)};
-  send_frame(ours.get(), launch_message::plan, fields.payload());
-  send_frame(ours.get(), launch_message::start, encode_batch({&start, 1}).bytes);
+  try {
+    send_frame(ours.get(), launch_message::plan, fields.payload());
+    send_frame(ours.get(), launch_message::start, encode_batch({&start, 1}).bytes);
+  } catch (const SystemError& error) {
+    if (error.code() != EPIPE && error.code() != ECONNRESET) throw;  // Its death is reported below.
+  }
   for (;;) {
     const std::optional<Frame> frame = receive_frame(ours.get());
     if (!frame) throw Error("the recorder died while starting", "run `backtrail doctor`");
