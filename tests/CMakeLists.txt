@@ -71,5 +71,6 @@ backtrail_tests(monitors test_site backtrail_analysis)
 backtrail_tests(agent test_site backtrail_client backtrail_store)
 configure_file(agent/scripted_model.py scripted_model.py COPYONLY)
 
+add_subdirectory(faults)
 add_subdirectory(report)
 backtrail_python_tests(${PROJECT_SOURCE_DIR}/python/tests)
