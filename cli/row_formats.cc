@@ -3,13 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <utility>
 
 #include "base/overloaded.h"
 #include "base/text.h"
 #include "cli/json.h"
+#include "cli/spreadsheet.h"
 #include "cli/terminal.h"
 
 namespace backtrail {
@@ -109,18 +109,10 @@ class CsvPrinter final : public RowPrinter {
   }
 
  private:
-  /// Some spreadsheets trim a cell first, and some take the full-width signs too.
-  static bool could_be_a_formula(std::string_view text) {
-    constexpr std::array signs{"=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20"};
-    text.remove_prefix(std::min(text.find_first_not_of(" \t\n"), text.size()));
-    return std::ranges::any_of(signs, [&](const char* sign) { return text.starts_with(sign); });
-  }
-
   static std::string field_of(const Value& value) {
     const auto* recorded = std::get_if<std::string_view>(&value);
-    if (recorded == nullptr) return text_of(value);
-    std::string text = printable(*recorded, Layout::keep_lines);
-    if (could_be_a_formula(text)) text.insert(0, 1, '\'');
+    if (recorded == nullptr) return guarded_cell(text_of(value));  // A real can be -inf.
+    const std::string text = guarded_cell(printable(*recorded, Layout::keep_lines));
     if (!text.empty() && text.find_first_of("\",;\t\n") == std::string::npos) return text;
     std::string field = "\"";
     for (const char byte : text) field.append(byte == '"' ? 2 : 1, byte);

@@ -11,6 +11,7 @@
 #include "analysis/monitors/prompt.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "cli/spreadsheet.h"
 
 namespace backtrail {
 namespace {
@@ -52,7 +53,7 @@ struct ParsedCsv {
 
 ParsedCsv parse_csv(std::string_view text, char delimiter) {
   const auto end_cell = [](void* bytes, size_t size, void* state) {
-    std::string cell(without_blanks({static_cast<const char*>(bytes), size}));
+    std::string cell(unguarded_cell(without_blanks({static_cast<const char*>(bytes), size})));
     std::erase(cell, '\r');
     static_cast<ParsedCsv*>(state)->next.cells.push_back(std::move(cell));
   };
