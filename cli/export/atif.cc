@@ -122,7 +122,7 @@ class AtifWriter {
   }
 
   Json result(const Action& action, const std::string& id) {
-    constexpr std::array endings{"exited", "timed_out", "cancelled", "refused"};
+    constexpr std::array endings{"exited", "timed_out", "cancelled", "refused", "blocked"};
     const bool lacks_output =
         std::ranges::count(action.gaps, std::string_view("missing-output"), &event::Gap::kind) > 0;
     const std::string output = action.output.read(store_);
