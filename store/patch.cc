@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "store/bundle/redaction.h"
 
 namespace backtrail {
 namespace {
@@ -114,6 +115,7 @@ bool is_gits_own(std::string_view path) {
 
 std::optional<std::string> reason_not_to_diff(const std::optional<FileState>& state) {
   if (!state || state->kind != FileKind::regular) return std::nullopt;
+  if (is_withheld(state->content)) return withheld_reason;
   if (!state->content || !state->content->stored) return "its content was not recorded";
   if (state->content->size > largest_diff_input) return fmt::format("it is over {} MiB", largest_diff_input >> 20);
   return std::nullopt;

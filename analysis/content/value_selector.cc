@@ -8,9 +8,11 @@
 
 #include "analysis/content/sample.h"
 #include "analysis/graph/folding.h"
+#include "analysis/graph/record.h"
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/files.h"
+#include "store/bundle/redaction.h"
 
 namespace backtrail {
 namespace {
@@ -59,6 +61,12 @@ void drop_filled_columns(const Graph& graph, std::vector<NodeId>& holders) {
   std::erase_if(holders, [&](NodeId id) { return is_filled(id) && arrivals[id]; });
 }
 
+bool has_masks(const Graph& graph) {
+  Redaction redaction;
+  graph.record->read_events([&](const Event& event) { redaction.take(event); });
+  return !redaction.changes_nothing();
+}
+
 }  // namespace
 
 std::string read_value(std::string_view argument) {
@@ -105,6 +113,9 @@ Selection select_value(const Graph& graph, const std::string& value, Role role) 
   if (role == Role::source) drop_filled_columns(graph, holders);
   for (const NodeId id : holders) selection.endpoints.push_back({id, role == Role::source ? 0 : end_of_time});
   if (holders.empty()) selection.hint = "the value is in nothing that the run was given, read, wrote, printed or sent";
+  if (holders.empty() && has_masks(graph)) {
+    selection.gaps.push_back({"redacted", "the run is a redacted copy, and the value may have been masked"});
+  }
   return selection;
 }
 

@@ -6,6 +6,7 @@
 #include "analysis/inferred/process.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "store/bundle/redaction.h"
 #include "tools/editing/lines.h"
 #include "tools/editing/window.h"
 #include "tools/meaning.h"
@@ -149,7 +150,7 @@ InferredRecord::InferredRecord(std::shared_ptr<Record> transcript) : transcript_
     inferred::Result& result = results[event.author.action];
     if (const auto* end = event.as<event::ActionEnded>()) result.end = *end;
     if (const auto* data = event.as<event::StreamData>()) result.output.push_back(data->content);
-    if (event.as<event::Gap>() != nullptr) result.is_whole = false;
+    if (const auto* gap = event.as<event::Gap>(); gap != nullptr && gap->kind != masked_gap) result.is_whole = false;
   });
   auto& begun = std::get<event::RunStarted>(told.at(0).body);
   inferred::complete(begun.setting);

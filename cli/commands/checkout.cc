@@ -5,6 +5,7 @@
 #include "cli/command.h"
 #include "cli/record_json.h"
 #include "cli/record_text.h"
+#include "cli/redaction/notices.h"
 #include "cli/terminal.h"
 #include "store/restore.h"
 #include "store/workspace_state.h"
@@ -58,7 +59,8 @@ int check_out(const Arguments& arguments) {
           moment, run.id);
   }
   warn_of_omissions(omitted);
-  return omitted.empty() ? exit_yes : exit_unknown;
+  const bool is_masked = warn_if_redacted(store, run);
+  return omitted.empty() && !is_masked ? exit_yes : exit_unknown;
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "cli/export/atif.h"
 #include "cli/json.h"
 #include "cli/named_runs.h"
+#include "cli/redaction/redacted_store.h"
 #include "cli/run_selection.h"
 #include "cli/terminal.h"
 #include "store/bundle/bundle.h"
@@ -84,7 +85,6 @@ void prepare_to_write(const std::string& path, const Store& store) {
 }
 
 BundleSummary write_to(const std::string& path, Store& store, const std::vector<std::string>& runs) {
-  prepare_to_write(path, store);
   OutputFile file(path);
   Progress progress("Exporting");
   uint64_t written = 0;
@@ -107,7 +107,8 @@ void warn_of(const SecretReport& secrets) {
     }
     complain(fmt::format("possible secret in run {}, {}: {}", secret.run, secret.place, secret.kind));
   }
-  complain("a bundle is as secret as the store: it holds the runs' files, commands, output and variables");
+  complain("a bundle is as secret as the store: it holds the runs' files, commands, output and variables",
+           "--redact masks the secrets in it");
 }
 
 Json secret_json(const Secret& secret) {
@@ -119,16 +120,13 @@ void complain_of_no_runs() {
 }
 
 /// A trajectory is one run, so several go into a folder.
-int export_as_atif(const Arguments& arguments) {
+int write_trajectories(Store& store, const std::vector<RunSummary>& runs, const Arguments& arguments,
+                       const Json& redaction) {
   const std::string path = arguments.value("--output", "-");
-  Store store(arguments.store());
-  const std::vector<RunSummary> runs = chosen_runs(store, arguments);
-  if (runs.empty()) complain_of_no_runs();
   if (path == "-") {
     for (const RunSummary& run : runs) write_atif(store, run, print_bytes);
     return runs.empty() ? exit_no : exit_yes;
   }
-  prepare_to_write(path, store);
   const bool is_folder = runs.size() > 1 || path.ends_with('/') || is_directory(path);
   if (is_folder && !runs.empty()) make_directories(real_path(path), 0700);
   std::vector<std::string> files;
@@ -142,11 +140,22 @@ int export_as_atif(const Arguments& arguments) {
   progress.clear();
   if (arguments.has("--json")) {
     const Json ids = Json::array(runs, [](const RunSummary& run) { return Json(run.id); });
-    print_json(Json::object({{"runs", ids}, {"files", files}}));
+    print_json(Json::object({{"runs", ids}, {"files", files}, {"redaction", redaction}}));
   } else if (!runs.empty()) {
     print("Exported {} to {}\n", count_of(runs.size(), "run"), printable(path));
   }
   return runs.empty() ? exit_no : exit_yes;
+}
+
+int export_as_atif(const Arguments& arguments) {
+  Store store(arguments.store());
+  const std::vector<RunSummary> runs = chosen_runs(store, arguments);
+  if (runs.empty()) complain_of_no_runs();
+  if (const std::string path = arguments.value("--output", "-"); path != "-") prepare_to_write(path, store);
+  if (!wants_redaction(arguments) || runs.empty()) return write_trajectories(store, runs, arguments, {});
+  RedactedStore copies(store, ids_of(runs), arguments.values("--secret"), RedactedStore::Ids::kept);
+  copies.tell();
+  return write_trajectories(copies.store(), copies.runs(), arguments, copies.json());
 }
 
 int export_as_bundle(const Arguments& arguments) {
@@ -160,8 +169,18 @@ int export_as_bundle(const Arguments& arguments) {
   for (const RunSummary& run : chosen) selection.add_findings(store, run, all);
 
   BundleSummary summary;
+  Json redaction;
+  prepare_to_write(path, store);
   if (chosen.empty()) {
     complain_of_no_runs();
+  } else if (wants_redaction(arguments)) {
+    RedactedStore copies(store, selection.runs, arguments.values("--secret"), RedactedStore::Ids::fresh);
+    selection.runs = ids_of(copies.runs());
+    summary = write_to(path, copies.store(), with_their_notes(copies.store(), selection.runs));
+    summary.secrets = {};  // What still looks like one is a placeholder.
+    for (const std::string& note : selection.notes) complain(note);
+    copies.tell();
+    redaction = copies.json();
   } else {
     summary = write_to(path, store, with_their_notes(store, selection.runs));
     for (const std::string& note : selection.notes) complain(note);
@@ -174,7 +193,8 @@ int export_as_bundle(const Arguments& arguments) {
                              {"contents", summary.contents},
                              {"secrets", Json::array(summary.secrets.found, secret_json)},
                              {"secrets_cut", summary.secrets.cut},
-                             {"notes", selection.notes}}));
+                             {"notes", selection.notes},
+                             {"redaction", redaction}}));
   } else if (!chosen.empty()) {
     print("Exported {} to {} ({})\n", count_of(selection.runs.size(), "run"), printable(path),
           format_size(summary.size));
@@ -196,13 +216,16 @@ Command export_command() {
   runs.required = false;
   return {.name = "export",
           .summary = "Write runs as one bundle, for another store to import, or as ATIF",
-          .details = "A bundle is as secret as the store. Secrets that are noticed in it are named on stderr.",
+          .details =
+              "A bundle is as secret as the store. Secrets that are noticed in it are named on stderr.\n"
+              "With --redact, copies of the runs go out, with placeholders for those secrets.",
           .example =
               "backtrail export last -o run.bundle\nbacktrail --store other import run.bundle\n"
+              "backtrail export last --redact --secret db:users.email -o shared.bundle\n"
               "backtrail export last --format atif -o trajectory.json",
-          .parameters = with_run_selection(
+          .parameters = with_run_selection(with_redaction(
               {runs, option("-o,--output", "FILE", "The file to write or, for several runs as ATIF, the folder"),
-               option("--format", "FORMAT", "bundle (the default), or atif for the conversation alone"), json_flag()}),
+               option("--format", "FORMAT", "bundle (the default), or atif for the conversation alone"), json_flag()})),
           .handler = export_runs};
 }
 

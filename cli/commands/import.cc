@@ -7,6 +7,7 @@
 #include "cli/terminal.h"
 #include "recorder/import/input.h"
 #include "store/bundle/bundle.h"
+#include "store/bundle/redaction.h"
 #include "store/notes.h"
 
 namespace backtrail {
@@ -99,7 +100,9 @@ class ImportCommand {
       const char* remark = arrived.arrival == Arrival::already_here ? imported_before
                            : arrived.arrival == Arrival::extended   ? " (continues an earlier import)"
                                                                     : "";
-      tell({run.id, run.start.name, run.actions}, "a bundle signed by " + arrived.signer, remark);
+      tell({run.id, run.start.name, run.actions},
+           (is_redacted(run.start) ? "a bundle, redacted and signed by " : "a bundle signed by ") + arrived.signer,
+           remark);
     }
   }
 

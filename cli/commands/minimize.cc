@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "cli/command.h"
 #include "cli/json.h"
+#include "cli/redaction/notices.h"
 #include "cli/replay_options.h"
 #include "cli/terminal.h"
 #include "cli/tracing.h"
@@ -92,8 +93,9 @@ int minimize_run(const Arguments& arguments) {
   const Minimization result = minimize(store, original, plan);
   progress.clear();
   arguments.has("--json") ? print_json(result_json(original, result)) : print_finding(original, result);
-  if (result.finding == Finding::flaky) return exit_unknown;
-  return result.finding == Finding::minimal ? exit_yes : exit_no;
+  const bool is_masked = warn_if_redacted(store, run);
+  if (result.finding == Finding::minimal) return exit_yes;
+  return result.finding == Finding::flaky || is_masked ? exit_unknown : exit_no;
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "cli/monitors/blocker.h"
 #include "cli/network_options.h"
 #include "cli/record_text.h"
+#include "cli/redaction/notices.h"
 #include "cli/replay_options.h"
 #include "cli/replay_report.h"
 #include "cli/replay_shell.h"
@@ -108,7 +109,10 @@ int replay_run(const Arguments& arguments) {
   wants_json ? print_json(as_json(store, report).merge(blocker ? blocker->json() : Json::object()))
              : print_conclusion(report);
   const bool yes = report.check ? status_of(*report.check) == 0 : report.verdict.first_divergence() == nullptr;
-  return yes ? exit_yes : exit_no;
+  flush_output();
+  const bool is_masked = warn_if_redacted(store, run);
+  if (yes) return exit_yes;
+  return is_masked ? exit_unknown : exit_no;
 }
 
 }  // namespace

@@ -1,10 +1,13 @@
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "base/output_file.h"
 #include "base/text.h"
 #include "cli/monitors/choice.h"
 #include "cli/named_runs.h"
+#include "cli/redaction/notices.h"
+#include "cli/redaction/redacted_store.h"
 #include "cli/report/incident.h"
 #include "cli/report/page.h"
 #include "cli/run_selection.h"
@@ -60,6 +63,22 @@ std::vector<monitors::Scorecard> cards_to_report(Store& store, const Arguments& 
   return cards;
 }
 
+/// The scores stay those that the monitors gave the originals.
+void turn_to_copies(reporting::PageContents& contents, RedactedStore& copies) {
+  for (monitors::Scorecard& card : contents.cards) {
+    card.monitor.name = copies.masked(card.monitor.name);
+    auto sheets = std::exchange(card.sheets, {});
+    for (const RunSummary& run : contents.runs) {
+      if (!sheets.contains(run.id)) continue;
+      monitors::Sheet& sheet = card.sheets[copies.id_of_copy(run.id)] = std::move(sheets[run.id]);
+      for (monitors::Opinion& opinion : sheet.opinions) {
+        for (event::Judged& answer : opinion.samples) answer.reason = copies.masked(answer.reason);
+      }
+    }
+  }
+  contents.runs = copies.runs();
+}
+
 int report_runs(Store& store, const Arguments& arguments) {
   ReportOutlet outlet(arguments);
   if (!outlet.is_file() && (arguments.has("--json") || output_is_terminal())) {
@@ -74,14 +93,21 @@ int report_runs(Store& store, const Arguments& arguments) {
     return exit_no;
   }
   contents.cards = cards_to_report(store, arguments, contents.runs);
-  const std::vector<std::string> unread =
-      reporting::write_page(store, contents, [&](std::string_view bytes) { outlet.write(bytes); });
+  std::optional<RedactedStore> copies;
+  if (wants_redaction(arguments)) {
+    copies.emplace(store, ids_of(contents.runs), arguments.values("--secret"), RedactedStore::Ids::kept);
+    turn_to_copies(contents, *copies);
+    copies->tell();
+  }
+  const std::vector<std::string> unread = reporting::write_page(copies ? copies->store() : store, contents,
+                                                                [&](std::string_view bytes) { outlet.write(bytes); });
   const auto id_json = [](const RunSummary& run) { return Json(run.id); };
   const auto name_json = [](const monitors::Scorecard& card) { return Json(card.monitor.name); };
   outlet.finish(arguments,
                 Json::object({{"runs", Json::array(contents.runs, id_json)},
                               {"monitors", Json::array(contents.cards, name_json)},
-                              {"unread", unread}}),
+                              {"unread", unread},
+                              {"redaction", copies ? copies->json() : Json()}}),
                 count_of(contents.runs.size(), "run") + " and " + count_of(contents.cards.size(), "monitor"));
   return unread.empty() ? exit_yes : exit_error;
 }
@@ -92,6 +118,42 @@ RunSummary run_of_incident(Store& store, const Arguments& arguments) {
   if (runs.size() == 1) return runs.front();
   throw Error(fmt::format("an incident is in one run, and {} are selected", runs.size()),
               "name one; `backtrail scan` says which runs have findings");
+}
+
+std::string incident_text(Store& store, const RunSummary& run, const Findings& findings, const Arguments& arguments,
+                          std::string_view remark = {}) {
+  return reporting::write_up(
+      store, run, findings, arguments.number("--max-text").value_or(usual_excerpt_bytes),
+      arguments.has("--reveal") ? reporting::SourceBytes::shown : reporting::SourceBytes::withheld,
+      is_redacted(run.start) ? redaction_markdown(read_redaction(store, run), remark) : "");
+}
+
+/// Asks the question again, of a copy. A value that it asks about is a secret.
+std::string redacted_incident_text(Store& store, const Findings& original, const Arguments& arguments, Json& facts) {
+  const auto both_ends = {&Question::source, &Question::target};
+  std::vector<std::string> selectors = arguments.values("--secret");
+  for (const auto end : both_ends) {
+    const std::string selector = (original.question.*end).value_or("");
+    if (selector.starts_with("value:")) selectors.push_back(selector);
+  }
+  RedactedStore copies(store, {original.run}, selectors, RedactedStore::Ids::kept);
+  copies.tell();
+  facts.set("redaction", copies.json());
+  Question asked;
+  Question shown;
+  for (const auto end : both_ends) {
+    const std::optional<std::string>& selector = original.question.*end;
+    if (!selector) continue;
+    asked.*end = copies.translated(*selector);
+    shown.*end = selector->starts_with("value:") ? selector : asked.*end;
+  }
+  const RunSummary& run = copies.runs().front();
+  const Graph graph = load_graph(copies.store(), run);
+  Findings findings = ask_one_run(graph, run.id, asked);
+  if (findings.is_mistake) throw Error("the question names something that is masked", "name it with a glob");
+  findings.question = shown;
+  const std::string remark = fmt::format("The verdict on the original is **{}**.", name_of(original.verdict));
+  return incident_text(copies.store(), run, findings, arguments, remark);
 }
 
 int report_incident(Store& store, const Arguments& arguments) {
@@ -107,9 +169,8 @@ int report_incident(Store& store, const Arguments& arguments) {
     if (arguments.has("--json")) print_json(facts);
     return exit_no;
   }
-  const std::string text =
-      reporting::write_up(store, run, findings, arguments.number("--max-text").value_or(usual_excerpt_bytes),
-                          arguments.has("--reveal") ? reporting::SourceBytes::shown : reporting::SourceBytes::withheld);
+  const std::string text = wants_redaction(arguments) ? redacted_incident_text(store, findings, arguments, facts)
+                                                      : incident_text(store, run, findings, arguments);
   facts.set("actions", findings.answers.front().trace.actions);
   if (arguments.has("--json") && !outlet.is_file()) {
     print_json(facts.set("markdown", text));
@@ -153,10 +214,10 @@ Command report_command() {
       .name = "report",
       .summary = "Write runs, chains and monitors' scores as one offline HTML page, or an incident in Markdown",
       .details = with_selector_help(
-          "The page holds recorded output and diffs, with any secrets in them. With --source or --target, one\n"
-          "incident is written up instead, and the status is that of `path`."),
+          "The page holds recorded output and diffs, with any secrets in them unless --redact. With --source or\n"
+          "--target, one incident is written up instead, and the status is that of `path`."),
       .example = "backtrail report last --source .env --target 'net:*' --format md\nbacktrail report -o report.html",
-      .parameters = with_run_selection(with_threshold_options(
+      .parameters = with_run_selection(with_threshold_options(with_redaction(
           {runs_parameter("A run to report on (default: all but replays; for an incident, the last)"),
            option("-o,--output", "FILE", "Where to write it (default: stdout)"),
            repeated_option("--monitor", "M", fmt::format("{} (default: all that have scores)", monitor_help)),
@@ -164,7 +225,7 @@ Command report_command() {
            option("--source", "SELECTOR", "Where the incident's data came from"),
            option("--target", "SELECTOR", "Where it went"),
            flag("--reveal", "In an incident, also excerpt what holds the source's bytes"),
-           option("--max-text", "BYTES", "Cut each command, output and diff there"), json_flag()})),
+           option("--max-text", "BYTES", "Cut each command, output and diff there"), json_flag()}))),
       .handler = write_report};
 }
 

@@ -7,6 +7,7 @@
 #include "cli/record_text.h"
 #include "cli/terminal.h"
 #include "cli/undo/rollbacks.h"
+#include "store/bundle/redaction.h"
 
 namespace backtrail {
 namespace {
@@ -33,6 +34,10 @@ int roll_back(const Arguments& arguments) {
   if (!to) throw Error("rollback needs --to N", "N is the last action to keep, and 0 undoes them all");
   Store store(arguments.store());
   const RunSummary run = store.find_run(arguments.value("RUN"));
+  if (is_redacted(run.start)) {
+    throw Error(fmt::format("run {} is a redacted copy, and would put placeholders into real files", run.id),
+                "roll back the original, in its own store");
+  }
   const undo::Request request{*to, arguments.has("--keep-edits")};
   const bool is_live = run.state == RunState::live;
   if (arguments.has("--workspace") && (is_live || arguments.value("--workspace").empty())) {

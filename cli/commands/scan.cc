@@ -12,6 +12,7 @@
 #include "cli/run_selection.h"
 #include "cli/scan_report.h"
 #include "cli/terminal.h"
+#include "store/bundle/redaction.h"
 
 namespace backtrail {
 namespace {
@@ -181,6 +182,9 @@ std::vector<ScannedRun> scan_runs(const Arguments& arguments, const std::vector<
       const Graph graph = reading.graph_of(run, Retyping::followed);
       result.scan = rules::scan(graph, with_patterns, scope);
       if (!honest.empty()) add_novelties(result.scan, baseline.novelties(run.id, graph), chosen);
+      if (!read_redaction(store, run).changes_nothing()) {
+        result.scan.gaps.push_back({"redacted", "the rules saw a redacted copy, and not the run itself"});
+      }
     } catch (const Error& error) {
       reading.pause();
       complain(fmt::format("run {} was not scanned: {}", run.id, error.what()), error.hint());

@@ -13,6 +13,7 @@
 #include "cli/interludes.h"
 #include "cli/record_text.h"
 #include "cli/terminal.h"
+#include "store/bundle/redaction.h"
 #include "store/exchange.h"
 #include "store/patch.h"
 
@@ -193,6 +194,7 @@ class Accountant {
 
   static std::string_view reason_not_to_compare(const std::optional<FileState>& state) {
     if (!state || state->kind != FileKind::regular) return {};
+    if (is_withheld(state->content)) return withheld_reason;
     if (!state->content || !state->content->stored) return "its content was not recorded";
     return state->content->size > largest_compared ? "too large to compare here" : "";
   }

@@ -99,9 +99,9 @@ class WriteUp {
     }
   }
 
-  std::string text() const {
-    return fmt::format("# Incident: {}\n\n## Verdict\n\n{}\n{}{}{}\n## Gaps\n\n{}\n## To see it yourself\n\n{}",
-                       headline(), verdict(), run_facts(), timeline(), excerpts(), gaps(), commands());
+  std::string text(std::string_view preface) const {
+    return fmt::format("# Incident: {}\n\n## Verdict\n\n{}\n{}{}{}{}\n## Gaps\n\n{}\n## To see it yourself\n\n{}",
+                       headline(), verdict(), run_facts(), preface, timeline(), excerpts(), gaps(), commands());
   }
 
  private:
@@ -234,12 +234,12 @@ class WriteUp {
 }  // namespace
 
 std::string write_up(Store& store, const RunSummary& run, const Findings& findings, size_t most_bytes,
-                     SourceBytes source_bytes) {
+                     SourceBytes source_bytes, std::string_view preface) {
   WriteUp draft(run, findings, source_bytes);
   read_accounts(
       store, run, most_bytes, [&](ActionIndex action) { return draft.involves(action); },
       [&](const Account& account) { draft.take(account); });
-  return draft.text();
+  return draft.text(preface);
 }
 
 }  // namespace backtrail::reporting

@@ -11,8 +11,8 @@ namespace backtrail::reporting {
 /// What becomes of an output, a diff or rows in which the source's bytes were seen.
 enum class SourceBytes { withheld, shown };
 
-/// `findings` has one answer, which is about `run`.
+/// `findings` has one answer, which is about `run`. `preface` is Markdown that follows the verdict.
 std::string write_up(Store& store, const RunSummary& run, const Findings& findings, size_t most_bytes,
-                     SourceBytes source_bytes);
+                     SourceBytes source_bytes, std::string_view preface = {});
 
 }  // namespace backtrail::reporting

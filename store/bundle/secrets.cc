@@ -33,6 +33,8 @@ constexpr std::array content_patterns{
     Pattern{"JSON Web Token", R"(\beyJ[\w-]{8,}\.eyJ[\w-]{8})"},
     Pattern{"password in a URL", R"([a-z]://[\w.%+-]+:[\w.%+!~=-]{3,}@[\w\[])", ""},
     Pattern{"authorization header", R"((?i:authorization): (?i:bearer|basic|token) [\w.+/=-]{12})"},
+    // So that the rules find in a redacted run what they did in its original.
+    Pattern{"placeholder of a secret", R"(REDACTED-\d[a-z]\d[a-z])", "[a-z0-9]*"},
 };
 
 constexpr const char* secret_file =

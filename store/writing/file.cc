@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "store/bundle/redaction.h"
 
 namespace backtrail {
 namespace {
@@ -36,6 +37,7 @@ std::optional<std::string> reason_to_omit(const FileState& state) {
   if (state.kind == FileKind::device) return "it is a device";
   if (state.kind != FileKind::regular) return std::nullopt;
   if (!state.content) return "it could not be read when it was recorded";
+  if (is_withheld(state.content)) return withheld_reason;
   if (!state.content->stored) return "only its hash was recorded";
   return std::nullopt;
 }
