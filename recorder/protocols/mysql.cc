@@ -9,6 +9,7 @@ namespace {
 
 /// What a caching_sha2_password server says when it knows the password already.
 constexpr std::string_view fast_verdict = "\x01\x03";
+constexpr size_t longest_proof = size_t{64} << 10;
 
 class ConnectionDecoder final : public FramedDecoder {
  public:
@@ -33,6 +34,8 @@ class ConnectionDecoder final : public FramedDecoder {
       if (phase_ != Phase::challenges) keep_masked(side, frame, masked_answer(frame));
     } else if (phase_ == Phase::commands && !is_change_of_user(frame)) {
       keep_masked(side, frame, masked_request(frame));
+    } else {
+      log_gap("undecoded", "ends in the middle of a login");
     }
   }
 
@@ -46,14 +49,27 @@ class ConnectionDecoder final : public FramedDecoder {
   // The login.
 
   void take_login(const Frame& frame) {
+    if (phase_ == Phase::greeting) return give_up("undecoded", "logs in before it has been greeted");
     std::optional<Login> login = parse_login(frame.body, offered_);
     if (!login) return give_up("undecoded", "logs in by a protocol older than 4.1");
-    if (login->is_tls_request) {
+    if (login->is_tls_request && !before_tls_) {
+      before_tls_ = login->capabilities;
       keep(Side::client, frame.header, frame.body);
       return expect_tls();
     }
+    login->capabilities = before_tls_.value_or(login->capabilities);
     session_.emplace(report(), login->capabilities);
     begin_login(frame, std::move(*login));
+    // A server goes by the flag alone, however much else the packet holds.
+    if (!before_tls_ && (login_.capabilities & capability::tls)) give_up("encrypted", "uses TLS that was not opened");
+  }
+
+  void change_user(const Frame& frame) {
+    const bool is_ahead = phase_ == Phase::challenges || (session_ && !session_->is_idle());
+    begin_login(frame, parse_change_user(frame.body, login_.capabilities));
+    if (!is_ahead) return;
+    phase_ = Phase::commands;
+    give_up("undecoded", "changes its user before it has had all its answers");
   }
 
   void begin_login(const Frame& frame, Login login) {
@@ -93,10 +109,9 @@ class ConnectionDecoder final : public FramedDecoder {
     }
     // An answer to a challenge is never numbered 0. What is, is a command that has not waited for the login's outcome.
     if (starts_payload) is_proof_ = phase_ == Phase::challenges && sequence_of(frame) != 0;
+    if (is_proof_ && frame.size > longest_proof) return give_up("undecoded", "answers a challenge at too great length");
     if (is_proof_) return unanswered_challenge_.clear();
-    if (starts_payload && is_change_of_user(frame)) {
-      return begin_login(frame, parse_change_user(frame.body, login_.capabilities));
-    }
+    if (starts_payload && is_change_of_user(frame)) return change_user(frame);
     const std::optional<std::string> masked = starts_payload ? masked_request(frame) : std::nullopt;
     keep_masked(Side::client, frame, masked);
     if (is_uploading()) {
@@ -149,6 +164,7 @@ class ConnectionDecoder final : public FramedDecoder {
   PayloadStarts requests_;
   PayloadStarts answers_;
   Capabilities offered_ = 0;
+  std::optional<Capabilities> before_tls_;  ///< The server keeps to these, whatever the login inside TLS says.
   Login login_;
   uint8_t outcome_sequence_ = 0;  ///< The number of the server's next packet, had there been no challenge.
   std::string unanswered_challenge_;

@@ -135,7 +135,10 @@ class LoginInterposer final : public Interposer {
       const bool is_in_turn = stage_ == Stage::login && frame->is_whole() && sequence_of(*frame) <= 2;
       const std::optional<Login> login = is_in_turn ? parse_login(frame->body, offered_) : std::nullopt;
       if (!login) return step_aside(outgoing);
-      capabilities_ = login->capabilities;
+      // The first packet's flags count. With that for TLS, TLS follows, and is opened only after a bare request.
+      const bool is_first = capabilities_ == 0;
+      if (is_first) capabilities_ = login->capabilities;
+      if (is_first && (capabilities_ & capability::tls) && !login->is_tls_request) return step_aside(outgoing);
       if (!login->is_tls_request) stage_ = Stage::challenges;
     }
   }

@@ -9,8 +9,6 @@ using Part = ResultReader::Part;
 constexpr uint16_t syntax_error = 1064;
 constexpr uint16_t deadlock = 1213;
 constexpr size_t most_values = 0xffff;  ///< Parameters of a statement, or columns of a result.
-/// MariaDB's id for the statement that was prepared last.
-constexpr uint64_t latest_statement = 0xffff'ffff;
 
 std::vector<ValueType> read_types(FieldReader& fields, size_t count, bool has_names) {
   constexpr uint64_t unsigned_flag = 0x80;
@@ -52,6 +50,29 @@ void read_bulk_row(FieldReader& fields, const std::vector<ValueType>& types, Que
 /// Its result sets are followed by an OK of its own.
 bool runs_program(std::string_view text, Dialect dialect) {
   return SqlTokens(text, dialect).accept("CALL") || is_compound(text, dialect);
+}
+
+/// Whether it runs a statement that its first words do not show.
+bool runs_another(std::string_view text, Dialect dialect) {
+  SqlTokens tokens(text, dialect);
+  const SqlToken verb = tokens.next();
+  return verb.is("EXECUTE") || (verb.is("SET") && tokens.accept("STATEMENT")) || runs_program(text, dialect);
+}
+
+/// Whether its first words are those that it seems to have only on some servers.
+bool has_doubtful_start(std::string_view text, Dialect dialect) {
+  SqlTokens tokens(text, dialect);
+  const bool is_ending = tokens.next().is_any({"ROLLBACK", "XA"});
+  return has_versioned_comment(is_ending ? text : text.substr(0, tokens.next().text.data() - text.data()));
+}
+
+/// Whether it may commit the open transaction before it fails. That hangs on how far it gets.
+bool may_commit_first(std::string_view text, Dialect dialect) {
+  SqlTokens tokens(text, dialect);
+  if (tokens.accept("SET")) return tokens.next().is_any({"PASSWORD", "DEFAULT"});
+  if (tokens.accept("LOAD")) return tokens.accept("INDEX");
+  return tokens.next().is_any({"ANALYZE", "BACKUP", "CACHE", "CHANGE", "CHECK", "COMMIT", "FLUSH", "INSTALL",
+                               "OPTIMIZE", "REPAIR", "RESET", "START", "STOP", "UNINSTALL", "UNLOCK"});
 }
 
 /// Whether it commits the open transaction before it does anything else.
@@ -123,6 +144,12 @@ void Session::note(const Outcome& outcome) {
   if (outcome.database) journal_.use_database(*outcome.database);
 }
 
+std::optional<std::string_view> Session::text_of(uint64_t id) const {
+  const auto found = statements_.find(id);
+  if (found == statements_.end() || found->second.text.view().size() > query_limit::text) return std::nullopt;
+  return found->second.text.view();
+}
+
 void Session::finish() {
   while (!requests_.empty()) {
     if (answer_.running) journal_.log_unanswered(std::move(*answer_.running));
@@ -169,13 +196,13 @@ void Session::carry_out_silently(Request& request) {
   if (request.type == command::close_statement) {
     statements_.erase(id_in(request));
   } else if (request.type == command::send_long_data) {
-    // A chunk beyond the limit is left out, but its parameter is still absent from the EXECUTE.
+    // Beyond the limit only a parameter's first chunk is held, which shows that it is absent from the EXECUTE.
     FieldReader fields(request.body.view());
     fields.bytes(4);
     std::vector<Allowance::Bytes>& chunks = statement->long_data[fields.little_endian(2)];
     const bool has_room = statement->long_data_size <= query_limit::parameters;
     statement->long_data_size += request.is_cut ? query_limit::parameters + 1 : fields.rest().size();
-    if (has_room) chunks.push_back(std::move(request.body));
+    if (has_room || chunks.empty()) chunks.push_back(std::move(request.body));
   }
 }
 
@@ -200,8 +227,11 @@ std::optional<QueryDraft> Session::next_draft() {
     case command::fetch:
       return draft_of_execution();
     default:
-      return std::nullopt;
+      break;
   }
+  const std::string text = sql_for(request.type, request.body.view());
+  if (text.empty()) return std::nullopt;
+  return QueryDraft(text, false, request.since);
 }
 
 std::optional<QueryDraft> Session::draft_of_execution() {
@@ -303,6 +333,7 @@ void Session::answer_prepare(const Frame& frame) {
   last_prepared_ = fields.little_endian(4);
   const uint64_t columns = fields.little_endian(2);
   const uint64_t parameters = fields.little_endian(2);
+  if (parameters > text.size() && !first().is_cut) throw Error("has a statement with more parameters than bytes");
   fields.bytes(3);  // Filler, and the number of warnings.
   statements_.insert_or_assign(last_prepared_, Statement{.text = {allowance_, text.substr(0, query_limit::text + 1)},
                                                          .is_cut = first().is_cut,
@@ -322,6 +353,8 @@ void Session::answer_with_results(const Frame& frame) {
     case Part::nothing:
       return;
     case Part::local_file:
+      // The server takes whatever comes next for the file, even what looked like a command.
+      if (requests_.size() > 1) throw Error("sends a file before the server has asked for it");
       is_uploading_ = true;
       return;
     case Part::new_columns:
@@ -364,20 +397,35 @@ void Session::end_result(const Outcome& outcome, bool had_rows) {
     if (!has_failed && !query.row_count) query.row_count = had_rows ? 0 : outcome.changed_rows;
     // Results beyond the number of statements belong to the last, unless its text was cut.
     const bool is_last = !SqlTokens(answer_.text, dialect_).next();
-    if (has_more && is_last && query.is_cut) journal_.log_miscount();
+    const bool is_miscounted = has_failed ? answer_.may_lag : has_more && is_last && (query.is_cut || answer_.may_lag);
+    if (is_miscounted) journal_.log_miscount();
     if (has_more && (is_last || (had_rows && runs_program(query.text, dialect_)))) return;
+    answer_.may_lag |= had_rows && runs_another(query.text, dialect_);
     log(*std::exchange(answer_.running, std::nullopt), outcome);
   } else if (!has_failed) {
-    if (first().type == command::reset_connection) reset();
-    if (Statement* statement = first().type == command::reset_statement ? statement_of(first()) : nullptr) {
-      statement->long_data.clear();
-      statement->long_data_size = 0;
-    }
+    end_other_command();
   }
   if (has_more) return;
+  log_unreached(has_failed);
+  pop();
+}
 
+/// One that is no statement has succeeded.
+void Session::end_other_command() {
+  const uint8_t kind = first().type;
+  if (!is_harmless(kind)) throw Error(fmt::format("has run a command (0x{:02x}) that is not decoded", kind));
+  if (kind == command::reset_connection) reset();
+  if (Statement* statement = kind == command::reset_statement ? statement_of(first()) : nullptr) {
+    statement->long_data.clear();
+    statement->long_data_size = 0;
+  }
+}
+
+/// Logs the statements of the first request that its answer did not reach.
+void Session::log_unreached(bool has_failed) {
+  const bool are_skipped = has_failed && !has_doubtful_ends(first().body.view(), dialect_);
   while (std::optional<QueryDraft> draft = next_draft()) {
-    if (has_failed) {
+    if (are_skipped) {
       draft->query.error = not_run;
       journal_.log(std::move(*draft), is_in_transaction_ ? Fate::pending : Fate::rolled_back);
     } else {
@@ -385,22 +433,23 @@ void Session::end_result(const Outcome& outcome, bool had_rows) {
       journal_.log_unanswered(std::move(*draft));
     }
   }
-  pop();
 }
 
 void Session::log(QueryDraft draft, const Outcome& outcome) {
   const std::string& text = draft.query.text;
   const bool was_pending = journal_.has_pending();
   const bool commits = was_pending && outcome.error_code != syntax_error && commits_first(text, dialect_);
+  const bool is_opaque = runs_another(text, dialect_) || has_doubtful_start(text, dialect_);
   if (!outcome.error.empty()) {
-    // An error carries no status, so what it did to the transaction has to be known.
+    // An error carries no status, so what it did to the transaction has to be known. Its code proves little, since
+    // SIGNAL can give any.
     if (commits) journal_.end_implicitly(Fate::committed);
+    const bool may_have_ended =
+        outcome.error_code == deadlock || may_commit_first(text, dialect_) || commits_first(text, dialect_);
+    if (is_opaque || (journal_.has_pending() && may_have_ended)) journal_.doubt();
     if (commits || outcome.error_code == deadlock) is_in_transaction_ = false;
-    const bool is_unsure = !was_pending && outcome.error_code != syntax_error && runs_program(text, dialect_);
     draft.query.error = outcome.error;
-    return journal_.log(std::move(draft), is_in_transaction_ ? Fate::pending
-                                          : is_unsure        ? Fate::unknown
-                                                             : Fate::rolled_back);
+    return journal_.log(std::move(draft), is_in_transaction_ ? Fate::pending : Fate::rolled_back);
   }
 
   SqlTokens tokens(text, dialect_);
@@ -410,6 +459,7 @@ void Session::log(QueryDraft draft, const Outcome& outcome) {
   // The warning is that tables without transactions have kept their changes.
   if (is_full_rollback(text, dialect_)) fate = outcome.warnings == 0 ? Fate::rolled_back : Fate::unknown;
   if (commits && fate == Fate::pending) journal_.end_implicitly(Fate::committed);
+  if (is_opaque) journal_.doubt();
   journal_.log(std::move(draft), fate);
   if (used) journal_.use_database(*used);
   note(outcome);

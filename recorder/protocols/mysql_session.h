@@ -10,6 +10,9 @@
 
 namespace backtrail::recorder::mysql {
 
+/// MariaDB's id for the statement that was prepared last.
+constexpr uint64_t latest_statement = 0xffff'ffff;
+
 /// The SQL in a COM_QUERY or COM_STMT_PREPARE, which is the rest of the packet.
 std::string_view sql_in(std::string_view request, Capabilities capabilities);
 
@@ -35,6 +38,10 @@ class Session {
   void finish();
 
   Dialect dialect() const { return dialect_; }
+  /// Whether every request has had its answer.
+  bool is_idle() const { return requests_.empty(); }
+  /// The whole text of the statement to which the server has given that id.
+  std::optional<std::string_view> text_of(uint64_t id) const;
 
  private:
   using Request = WaitingRequest<uint8_t>;
@@ -55,7 +62,8 @@ class Session {
     std::optional<QueryDraft> running;
     std::vector<Column> columns;
     bool has_drafted = false;
-    bool has_begun = false;            ///< This and the rest are for a PREPARE.
+    bool may_lag = false;    ///< An EXECUTE may have run a CALL, whose results look like those of later statements.
+    bool has_begun = false;  ///< This and the rest are for a PREPARE.
     uint64_t definitions_to_come = 0;  ///< Packets.
     uint64_t parameters_to_come = 0;   ///< The first of those.
   };
@@ -77,8 +85,10 @@ class Session {
 
   void answer_prepare(const Frame& frame);
   void answer_with_results(const Frame& frame);
+  void end_other_command();
   void end_result(const Outcome& outcome, bool had_rows);
   void log(QueryDraft draft, const Outcome& outcome);
+  void log_unreached(bool has_failed);
 
   Report& report_;
   Journal journal_;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 namespace backtrail::recorder::mysql {
 namespace {
@@ -101,6 +102,12 @@ Likeness recognise_greeting(std::string_view bytes) {
   return bytes.size() > 5 ? Likeness::yes : Likeness::too_early;
 }
 
+bool may_be_login(std::string_view bytes) {
+  constexpr uint64_t shortest_login = 6;  // Before protocol 4.1.
+  FieldReader fields(bytes);
+  return fields.little_endian(2) >= shortest_login && fields.big_endian(2) == 1;
+}
+
 Capabilities parse_greeting(std::string_view body) {
   FieldReader fields(body);
   fields.terminated();  // The versions.
@@ -117,7 +124,8 @@ std::optional<Login> parse_login(std::string_view body, Capabilities offered) {
   FieldReader fields(body);
   Capabilities wanted = fields.little_endian(4);
   fields.bytes(24);  // The largest packet, the collation, and filler.
-  wanted |= fields.little_endian(4) << 32;
+  const Capabilities extended = fields.little_endian(4) << 32;
+  if (!(wanted & capability::not_mariadb)) wanted |= extended;
   if (!(wanted & capability::protocol_41) || fields.ran_out()) return std::nullopt;
 
   Login login{.capabilities = wanted & offered, .is_tls_request = (wanted & capability::tls) && fields.rest().empty()};
@@ -143,6 +151,28 @@ Login parse_change_user(std::string_view body, Capabilities agreed) {
   login.without_secrets += fields.bytes(2);  // The collation.
   finish_login(login, fields, proof);
   return login;
+}
+
+std::string sql_for(uint8_t kind, std::string_view body) {
+  switch (kind) {
+    case command::refresh:
+      return fmt::format("FLUSH /* COM_REFRESH {} */ TABLES", first_byte(body));
+    case command::shutdown:
+      return "SHUTDOWN";
+    case command::process_info:
+      return "SHOW PROCESSLIST";
+    case command::kill:
+      return fmt::format("KILL {}", FieldReader(body).little_endian(4));
+    default:
+      return {};
+  }
+}
+
+bool is_harmless(uint8_t kind) {
+  using namespace command;
+  constexpr std::array harmless{quit,           field_list,      statistics,      debug,      ping,
+                                send_long_data, close_statement, reset_statement, set_option, reset_connection};
+  return std::ranges::count(harmless, kind) > 0;
 }
 
 Column parse_column(std::string_view body, Capabilities capabilities) {

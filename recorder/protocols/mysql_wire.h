@@ -28,9 +28,10 @@ constexpr uint16_t in_transaction = 1 << 0, more_results = 1 << 3, cursor_exists
 
 /// A request's first byte.
 namespace command {
-constexpr uint8_t quit = 0x01, init_database = 0x02, query = 0x03, field_list = 0x04, statistics = 0x09,
-                  change_user = 0x11, binlog_dump = 0x12, prepare = 0x16, execute = 0x17, send_long_data = 0x18,
-                  close_statement = 0x19, reset_statement = 0x1a, fetch = 0x1c, binlog_dump_gtid = 0x1e,
+constexpr uint8_t quit = 0x01, init_database = 0x02, query = 0x03, field_list = 0x04, refresh = 0x07, shutdown = 0x08,
+                  statistics = 0x09, process_info = 0x0a, kill = 0x0c, debug = 0x0d, ping = 0x0e, change_user = 0x11,
+                  binlog_dump = 0x12, prepare = 0x16, execute = 0x17, send_long_data = 0x18, close_statement = 0x19,
+                  reset_statement = 0x1a, set_option = 0x1b, fetch = 0x1c, binlog_dump_gtid = 0x1e,
                   reset_connection = 0x1f, bulk_execute = 0xfa;
 }
 
@@ -68,6 +69,8 @@ std::string_view read_string(FieldReader& fields);
 
 /// Judges by a server's first bytes.
 Likeness recognise_greeting(std::string_view bytes);
+/// Judges by a client's first bytes. One can log in without waiting for the greeting.
+bool may_be_login(std::string_view bytes);
 Capabilities parse_greeting(std::string_view body);
 
 /// A handshake response, or a change of user.
@@ -82,6 +85,11 @@ struct Login {
 /// Nothing, if the protocol is older than MySQL 4.1.
 std::optional<Login> parse_login(std::string_view body, Capabilities offered);
 Login parse_change_user(std::string_view body, Capabilities agreed);
+
+/// The SQL that does what a command such as COM_PROCESS_KILL does. Empty for any other. `body` follows its first byte.
+std::string sql_for(uint8_t kind, std::string_view body);
+/// Whether a command that is no statement is known to leave the data alone.
+bool is_harmless(uint8_t kind);
 
 struct ValueType {
   uint8_t code = 0;

@@ -48,12 +48,13 @@ class ConnectionDecoder final : public FramedDecoder {
         return;
       case Opening::Kind::tls_request:
       case Opening::Kind::gss_request:
-        if (!framer(Side::server).is_between_messages()) break;
+        if (awaits_letter_ || !framer(Side::server).is_between_messages()) break;
         awaits_letter_ = true;
         framer(Side::server).switch_to(letter_framing);
         return;
       case Opening::Kind::cancel_request:
         return;
+      case Opening::Kind::old_startup:
       case Opening::Kind::unknown:
         break;
     }

@@ -216,7 +216,7 @@ class LoginInterposer final : public Interposer {
 
   void ask_for_schema(const Frame& ready, Outgoing& outgoing) {
     ready_ = std::string(ready.header).append(ready.body);
-    if (opening_.is_replication || !context_.wants_schema(event::Engine::postgres, opening_.database)) {
+    if (opening_.is_physical_replication || !context_.wants_schema(event::Engine::postgres, opening_.database)) {
       return step_aside(outgoing);
     }
     schema_.emplace(event::Engine::postgres, opening_.database, dialect_);

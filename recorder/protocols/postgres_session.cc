@@ -10,7 +10,6 @@ namespace {
 using event::Fate;
 
 constexpr std::string_view syntax_error = "42601";
-constexpr size_t longest_name = 63;
 constexpr char of_statement = 'S';  ///< How Describe and Close start, unless they mean a portal.
 
 /// Whether each value is binary. One code stands for all.
@@ -32,9 +31,6 @@ event::Value read_text(FieldReader& fields, uint32_t type, bool is_binary) {
   if (!bytes) return std::nullopt;
   return is_binary ? binary_as_text(type, *bytes) : std::string(*bytes);
 }
-
-/// Of a statement or a portal. The server tells names apart by their first 63 bytes.
-std::string_view read_name(FieldReader& fields) { return fields.terminated().substr(0, longest_name); }
 
 /// Reads the arguments of a Bind or a FunctionCall, and returns them as "$1, $2" if `needs_list`.
 std::string read_arguments(FieldReader& fields, FieldReader types, bool needs_list, QueryDraft& draft) {
@@ -91,12 +87,27 @@ bool may_commit_inside(std::string_view text, Dialect dialect) {
   if (tokens.accept("CALL")) return true;
   if (!tokens.accept("DO")) return false;
   while (const SqlToken token = tokens.next()) {
+    if (token.quote == '\'') return true;  // Escapes can spell any word.
     SqlTokens body(token.inside, dialect);
     while (const SqlToken word = body.next()) {
-      if (word.is_any({"COMMIT", "CALL"})) return true;
+      if (word.is_any({"COMMIT", "CALL", "DO"})) return true;
     }
   }
   return false;
+}
+
+/// Some statements cannot be undone, and so are committed at once, even in a pipeline.
+bool may_commit_at_once(std::string_view tag) {
+  return tag.ends_with(" DATABASE") || tag.ends_with(" TABLESPACE") || tag.ends_with(" SUBSCRIPTION") ||
+         tag.ends_with(" PREPARED") || tag == "ALTER SYSTEM" || tag == "VACUUM" || tag == "CLUSTER" || tag == "REINDEX";
+}
+
+/// Whether the statement that the server has run can be that one, which it is not if a routine has replaced it.
+bool fits_tag(std::string_view text, std::string_view tag, Dialect dialect) {
+  const SqlToken done = SqlTokens(tag, dialect).next();
+  if (!done.is_any({"INSERT", "UPDATE", "DELETE", "MERGE"})) return true;
+  const SqlToken verb = SqlTokens(text, dialect).next();
+  return verb.is(done.text) || verb.is_any({"WITH", "EXECUTE", ";"});
 }
 
 bool tries_to_commit(std::string_view text, Dialect dialect) {
@@ -273,6 +284,7 @@ void Session::define(const Request& request, Names& names) {
                                               .parameter_types = Allowance::Bytes(allowance_, fields.rest())});
   } else if (request.type == client::bind) {
     std::shared_ptr<Statement> statement = statement_named(read_name(fields));
+    if (request.is_cut && fields.ran_out()) throw Error("binds a statement by names that are too long to follow");
     names.portals.insert_or_assign(name, Portal{std::move(statement), {allowance_, fields.rest()}, request.is_cut});
   }
 }
@@ -289,20 +301,26 @@ void Session::close(const Request& request) {
 /// SQL shares its names with Parse and Bind, and can take one over.
 void Session::forget_prepared(std::string_view tag, std::string_view text) {
   if (tag == "DEALLOCATE ALL" || tag == "DISCARD ALL") names_.statements.clear();
+  if (tag == "DO") {
+    for (const std::string& name : names_prepared_in(text, dialect_)) {
+      if (names_.statements.contains(name)) log_replacement();
+    }
+  }
   if (tag != "PREPARE" && tag != "DEALLOCATE" && tag != "DECLARE CURSOR") return;
   SqlTokens tokens(text, dialect_);
   tokens.next();
   if (tag == "DEALLOCATE") tokens.accept("PREPARE");
-  const SqlToken token = tokens.next();
-  std::string name = token.value().substr(0, longest_name);
-  if (token.kind == SqlToken::Kind::word) {
-    for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  }
+  const std::string name = name_as_kept(tokens.next());
   if (tag == "DECLARE CURSOR") {
     names_.portals.erase(name);
   } else {
     names_.statements.erase(name);
   }
+}
+
+void Session::log_replacement() {
+  if (std::exchange(has_replaced_, true)) return;
+  report_.log(event::Gap{"undecoded", "a PostgreSQL routine may have replaced a prepared statement"});
 }
 
 // The statement that is being answered.
@@ -337,7 +355,7 @@ QueryDraft Session::draft_of(const Portal& portal, Sequence since) {
 
 QueryDraft& Session::running() {
   if (running_) return *running_;
-  if (closing_) journal_.log(*std::exchange(closing_, std::nullopt), Fate::pending);
+  log_closing(Fate::pending);
   columns_.clear();
   if (is_next(client::query)) {
     running_ = next_of_text();
@@ -418,9 +436,11 @@ bool Session::is_commit_next() {
 void Session::complete(std::string_view tag) {
   QueryDraft draft = take_running();
   is_copying_in_ = false;
-  if (is_next(client::execute)) pop();
+  const bool is_execution = is_next(client::execute);
+  if (is_execution) pop();
   if (const std::optional<uint64_t> count = count_in(tag)) draft.query.row_count = count;
   const std::string& text = draft.query.text;
+  if (is_execution && !draft.query.is_cut && !fits_tag(text, tag, dialect_)) log_replacement();
   forget_prepared(tag, text);
 
   // The COMMIT of a failed transaction is tagged ROLLBACK, and so is ROLLBACK TO.
@@ -430,13 +450,21 @@ void Session::complete(std::string_view tag) {
     return journal_.log(std::move(draft), is_commit ? Fate::committed : Fate::rolled_back);
   }
   is_in_block_ |= tag == "BEGIN" || tag == "START TRANSACTION";
+  if (!is_in_block_ && (may_commit_at_once(tag) || may_commit_inside(text, dialect_))) journal_.doubt();
+  is_in_pipeline_ |= is_execution;
   if (is_in_block_ || !is_commit_next()) return journal_.log(std::move(draft), Fate::pending);
   closing_ = std::move(draft);
+}
+
+void Session::log_closing(Fate fate) {
+  if (closing_) journal_.log(*std::exchange(closing_, std::nullopt), fate);
 }
 
 void Session::fail(const Complaint& complaint) {
   is_copying_in_ = false;
   early_upload_.clear();
+  // A session can be ended after a commit and before its answer.
+  if (complaint.is_fatal && !is_in_block_ && !requests_.empty()) journal_.doubt();
   if (closing_) return log_failed(*std::exchange(closing_, std::nullopt), complaint.message);
   if (requests_.empty()) return;
   const Request& request = requests_.front();
@@ -453,6 +481,9 @@ void Session::fail(const Complaint& complaint) {
       }
       if (!running_) running_ = next_of_text();
       if (running_) log_failed(take_running(), complaint.message);
+      if (SqlTokens(unanswered_text(), dialect_).next() && has_doubtful_ends(request.body.view(), dialect_)) {
+        journal_.log_miscount();
+      }
       while (std::optional<QueryDraft> draft = next_of_text()) log_failed(std::move(*draft), not_run);
       return;
     case client::execute:
@@ -468,11 +499,19 @@ void Session::fail(const Complaint& complaint) {
 void Session::log_failed(QueryDraft draft, std::string_view error) {
   const std::string& text = draft.query.text;
   const bool has_run = error != not_run;
-  const bool is_unsure = has_run && !is_in_block_ && !journal_.has_pending() && may_commit_inside(text, dialect_);
-  if (has_run && tries_to_commit(text, dialect_)) is_in_block_ = false;
+  log_closing(Fate::pending);
+  // The statements of one text are a block of sorts, in which no routine can commit. Those of a pipeline are not.
+  const bool is_atomic = is_in_block_ || (journal_.has_pending() && !is_in_pipeline_);
+  if (has_run && !is_atomic && may_commit_inside(text, dialect_)) journal_.doubt();
   draft.query.error = error;
+  if (has_run && is_in_block_ && tries_to_commit(text, dialect_)) {
+    // It has ended the block, unless it failed before it began. The next status tells.
+    has_failed_commit_ = true;
+    closing_ = std::move(draft);
+    return;
+  }
   // A failed block stays open, and a savepoint may yet save its earlier work.
-  journal_.log(std::move(draft), is_in_block_ ? Fate::pending : is_unsure ? Fate::unknown : Fate::rolled_back);
+  journal_.log(std::move(draft), is_in_block_ ? Fate::pending : Fate::rolled_back);
 }
 
 /// After an error the server discards all up to the next Sync. If preparing or binding `culprit` failed, the error goes
@@ -507,7 +546,8 @@ void Session::skip_to_sync(std::shared_ptr<Statement> culprit, std::string_view 
 void Session::become_ready(bool is_idle) {
   // The first follows the login, and a COPY that fails early makes one of a Sync that seemed ignored.
   if (!is_next(client::sync) && !unanswered_text_) return;
-  if (closing_) journal_.log(*std::exchange(closing_, std::nullopt), is_idle ? Fate::committed : Fate::pending);
+  const Fate ending = std::exchange(has_failed_commit_, false) ? Fate::rolled_back : Fate::committed;
+  log_closing(is_idle ? ending : Fate::pending);
   if (is_next(client::query)) {
     while (std::optional<QueryDraft> draft = next_of_text()) {
       journal_.log_miscount();
@@ -517,8 +557,9 @@ void Session::become_ready(bool is_idle) {
   pop();
   early_upload_.clear();
   is_in_block_ = !is_idle;
+  is_in_pipeline_ = false;
   if (!is_idle) return;
-  journal_.end_implicitly(Fate::committed);
+  journal_.end_implicitly(ending);
   names_.portals.clear();
 }
 

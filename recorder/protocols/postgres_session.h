@@ -63,6 +63,7 @@ class Session {
   void define(const Request& request, Names& names);
   void close(const Request& request);
   void forget_prepared(std::string_view tag, std::string_view text);
+  void log_replacement();
 
   std::string_view& unanswered_text();
   std::optional<QueryDraft> next_of_text();
@@ -75,6 +76,7 @@ class Session {
 
   bool is_commit_next();
   void complete(std::string_view tag);
+  void log_closing(event::Fate fate);
   void fail(const Complaint& complaint);
   void log_failed(QueryDraft draft, std::string_view error);
   void skip_to_sync(std::shared_ptr<Statement> culprit, std::string_view error);
@@ -91,9 +93,12 @@ class Session {
   std::optional<std::string_view> unanswered_text_;  ///< Of the first request, once its answer has begun.
   std::optional<QueryDraft> running_;
   std::vector<Column> columns_;        ///< Of `running_`.
-  std::optional<QueryDraft> closing_;  ///< Complete, but the commit that follows it may yet fail.
+  std::optional<QueryDraft> closing_;  ///< Answered, but whether its transaction is committed is still open.
   std::string early_upload_;           ///< COPY data that came before the server asked for it.
   bool is_in_block_ = false;           ///< Whether BEGIN is in force.
+  bool is_in_pipeline_ = false;        ///< Whether an Execute has been answered since the server was last ready.
+  bool has_failed_commit_ = false;
+  bool has_replaced_ = false;
   bool is_copying_in_ = false;
   bool is_skipping_ = false;
 };

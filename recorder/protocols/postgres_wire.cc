@@ -12,7 +12,7 @@ namespace backtrail::recorder::postgres {
 namespace {
 
 constexpr size_t length_size = 4;
-constexpr size_t longest_opening = 10'000;
+constexpr size_t longest_opening = length_size + 10'000;  ///< The server's limit leaves the length out.
 
 std::optional<size_t> opening_size(std::string_view header) {
   const uint64_t length = FieldReader(header).big_endian(length_size);
@@ -25,6 +25,13 @@ std::optional<size_t> typed_size(std::string_view header, std::string_view types
   const bool is_sound = length >= length_size && length <= std::numeric_limits<int32_t>::max();
   if (!is_sound || types.find(header[0]) == std::string_view::npos) return std::nullopt;
   return length - length_size;
+}
+
+/// The server takes any start of "true" or "yes".
+bool is_true(std::string_view setting) {
+  const std::string word = lower_case(setting);
+  const auto begins = [&](std::string_view whole) { return !word.empty() && whole.starts_with(word); };
+  return begins("true") || begins("yes") || word == "on" || word == "1";
 }
 
 /// The object identifiers of pg_type.
@@ -158,6 +165,7 @@ Opening parse_opening(std::string_view body) {
   if (major == 1234 && minor == 5678) return {.kind = Opening::Kind::cancel_request};
   if (major == 1234 && minor == 5679) return {.kind = Opening::Kind::tls_request};
   if (major == 1234 && minor == 5680) return {.kind = Opening::Kind::gss_request};
+  if (major == 2) return {.kind = Opening::Kind::old_startup};
   if (major != 3) return {};
 
   Opening opening{.kind = Opening::Kind::startup};
@@ -166,8 +174,7 @@ Opening parse_opening(std::string_view body) {
     const std::string_view value = fields.terminated();
     if (name == "user") user = value;
     if (name == "database") opening.database = value;
-    if (name == "replication")
-      opening.is_replication = value != "false" && value != "off" && value != "no" && value != "0";
+    if (name == "replication") opening.is_physical_replication = is_true(value);
   }
   if (opening.database.empty()) opening.database = user;
   return opening;

@@ -32,11 +32,12 @@ extern const Framing client_framing;
 extern const Framing server_framing;
 
 struct Opening {
-  enum class Kind { unknown, startup, tls_request, gss_request, cancel_request };
+  /// `old_startup` is of protocol 2, which servers before version 14 accept.
+  enum class Kind { unknown, old_startup, startup, tls_request, gss_request, cancel_request };
 
   Kind kind = Kind::unknown;
   std::string database;
-  bool is_replication = false;
+  bool is_physical_replication = false;  ///< Such a session takes no SQL. One for logical replication does.
 };
 
 Opening parse_opening(std::string_view body);
@@ -52,6 +53,8 @@ Complaint parse_complaint(std::string_view body);
 std::string header(char type, size_t body_size);
 std::string message(char type, std::string_view body);
 
+/// Of a statement or a portal, as far as the server looks.
+inline std::string_view read_name(FieldReader& fields) { return fields.terminated().substr(0, longest_postgres_name); }
 /// A value with its length in front. One that runs past the end of the message is cut there.
 std::optional<std::string_view> read_value(FieldReader& fields);
 /// A value in binary format as psql would print it, or in hexadecimal if its type is not a common one.

@@ -11,6 +11,7 @@
 #include "recorder/protocols/mysql.h"
 #include "recorder/protocols/postgres.h"
 #include "recorder/protocols/redis.h"
+#include "recorder/protocols/unrecognised.h"
 
 namespace backtrail::recorder {
 namespace {
@@ -82,7 +83,8 @@ const std::array stream_protocols{
     StreamProtocol{"tls", recognise_tls, make_closed_tls},
     StreamProtocol{"unknown", recognise_ssh, make_closed_ssh},
 };
-constexpr StreamProtocol unknown_protocol{"unknown", nullptr, make_plain_bytes};
+constexpr StreamProtocol unknown_protocol{
+    "unknown", nullptr, [](Report& report) -> std::unique_ptr<Decoder> { return make_unrecognised_decoder(report); }};
 
 /// The report of a decoder that starts late: it leaves out what has been kept already.
 class LateReport final : public Report {
@@ -151,7 +153,10 @@ class Chooser final : public StreamDecoder {
     decoder_->finish();
   }
 
-  std::string_view protocol() const override { return name_; }
+  std::string_view protocol() const override {
+    if (chosen_ == &unknown_protocol) return static_cast<const StreamDecoder&>(*decoder_).protocol();
+    return chosen_ == nullptr ? "" : chosen_->name;
+  }
 
  private:
   struct Stretch {
@@ -177,8 +182,8 @@ class Chooser final : public StreamDecoder {
   }
 
   void hand_over(const StreamProtocol& protocol) {
-    name_ = protocol.name;
     decoder_ = protocol.make(report_);
+    chosen_ = &protocol;
     for (const Stretch& stretch : std::exchange(undecided_, {})) {
       report_.set_past(stretch.moment);
       decoder_->feed(stretch.side, stretch.bytes);
@@ -191,7 +196,7 @@ class Chooser final : public StreamDecoder {
   std::string from_server_;
   std::bitset<stream_protocols.size()> ruled_out_;
   std::vector<Stretch> undecided_;
-  std::string_view name_;
+  const StreamProtocol* chosen_ = nullptr;
   std::unique_ptr<Decoder> decoder_;
 };
 

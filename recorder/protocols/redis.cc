@@ -14,20 +14,13 @@ namespace {
 
 using event::Fate;
 using redis::Command;
+using redis::is_listed;
 using redis::is_named;
 using redis::Token;
 
 constexpr size_t most_unanswered = size_t{64} << 20;  ///< Bytes, of the commands that are remembered.
 constexpr std::string_view inline_blanks = " \t\r\n";
 constexpr std::string_view first_database = "0";
-
-/// `names` are in capitals, with a blank after each.
-bool is_listed(std::string_view word, std::string_view names) {
-  for (size_t blank = 0; (blank = names.find(' ')) != std::string_view::npos; names.remove_prefix(blank + 1)) {
-    if (is_named(word, names.substr(0, blank))) return true;
-  }
-  return false;
-}
 
 bool is_subscription(std::string_view word) {
   return is_listed(word, "SUBSCRIBE PSUBSCRIBE SSUBSCRIBE UNSUBSCRIBE PUNSUBSCRIBE SUNSUBSCRIBE ");
@@ -80,6 +73,9 @@ struct Reply {
     if (is_element) ++elements;
   }
 
+  /// The memory that it takes, at most. Each byte of `size` may be a cell.
+  size_t weight() const { return (first.text ? first.text->size() : 0) + (rows.size() + size) * sizeof(event::Value); }
+
   std::string_view word(size_t row) const {
     return row < rows.size() && rows[row].size() == 1 && rows[row][0] ? *rows[row][0] : std::string_view();
   }
@@ -95,6 +91,45 @@ struct Reply {
     has_more = token.is_cut || (cell && cell->size() < token.text->size());
     size += cell ? std::max<size_t>(cell->size(), 1) : 1;
   }
+};
+
+/// Works out from a client's commands which of them the server will answer, as if it refused none.
+class ReplyForecast {
+ public:
+  /// `blank_count` is the CommandReader's.
+  bool is_answered(const Command& command, uint64_t blank_count) {
+    const bool sets_replies = command.is("CLIENT") && command.has(1, "REPLY") && command.word_count == 3;
+    const bool resets = command.is("RESET") && command.word_count == 1;
+    const bool follows_blank = std::exchange(blank_count_, blank_count) != blank_count;  // That uses up a SKIP.
+    const bool is_skipped =
+        std::exchange(skips_next_, sets_replies && command.has(2, "SKIP") && is_on_) && !follows_blank;
+    upset_ = upset_by(command, sets_replies, is_skipped || !is_on_);
+    if (command.is("MULTI")) is_queuing_ = true;
+    if (resets || command.is("EXEC") || command.is("DISCARD")) is_queuing_ = false;
+    if (sets_replies && command.has(2, "OFF")) is_on_ = false;
+    if (sets_replies && command.has(2, "ON")) return is_on_ = true;
+    is_on_ |= resets;
+    return is_on_ && !is_skipped && !skips_next_;
+  }
+
+  /// Why replies cannot be matched with commands after the last one. Empty if they can.
+  std::string_view upset() const { return upset_; }
+
+ private:
+  std::string_view upset_by(const Command& command, bool sets_replies, bool is_silenced) const {
+    if (command.is("SYNC") || command.is("PSYNC")) return "a Redis client asked for a copy of every key";
+    if (command.is("REPLCONF")) return "a Redis client acts as a replica";
+    if (command.is("SCRIPT") && command.has(1, "DEBUG")) return "a Redis client uses the debugger for scripts";
+    if (is_queuing_ && sets_replies) return "a Redis client silences replies within a transaction";
+    if (!is_subscription(command.words[0]) || (!is_queuing_ && !is_silenced)) return {};
+    return "a Redis client changes its subscriptions within a transaction, or with replies silenced";
+  }
+
+  uint64_t blank_count_ = 0;
+  bool is_on_ = true;
+  bool skips_next_ = false;
+  bool is_queuing_ = false;
+  std::string_view upset_;
 };
 
 class RedisDecoder final : public Decoder {
@@ -118,6 +153,7 @@ class RedisDecoder final : public Decoder {
 
   void finish() override {
     commands_.finish();
+    if (commands_.is_lost()) log_gap("a Redis command is malformed");
     abandon_all();
   }
 
@@ -129,19 +165,17 @@ class RedisDecoder final : public Decoder {
   };
 
   void send(Command command) {
-    const bool sets_replies = command.is("CLIENT") && command.has(1, "REPLY") && command.word_count == 3;
-    const bool is_skipped = std::exchange(skips_reply_, sets_replies && command.has(2, "SKIP") && wants_replies_);
-    if (sets_replies && command.has(2, "OFF")) wants_replies_ = false;
-    const bool restores_replies = (sets_replies && command.has(2, "ON")) || command.is("RESET");
-    if (restores_replies) wants_replies_ = true;
-    const bool is_answered = restores_replies || (wants_replies_ && !is_skipped && !skips_reply_);
-    const bool copies_all = command.is("SYNC") || command.is("PSYNC");
-
+    const bool is_answered = forecast_.is_answered(command, commands_.blank_count());
+    const std::string_view upset = forecast_.upset();
     remembered_ += command.size;
     sent_.push_back({std::move(command), is_answered});
-    if (copies_all) give_up("a Redis client asked for a copy of every key");
-    if (remembered_ > most_unanswered) give_up("too many Redis commands await their replies");
+    if (!upset.empty()) give_up(std::string(upset));
+    check_memory();
     follows_replies_ ? pass_unanswered() : abandon_all();
+  }
+
+  void check_memory() {
+    if (remembered_ > most_unanswered) give_up("too many Redis commands await their replies");
   }
 
   void pass_unanswered() {
@@ -149,6 +183,8 @@ class RedisDecoder final : public Decoder {
   }
 
   void receive(const Token& token) {
+    // Redis 7.0 counts it as none of EXEC's results.
+    if (token.depth > 0 && token.type == '>') return give_up("a Redis server pushed a message into a reply");
     if (token.depth == 0) {
       reply_.emplace(token);
       reply_since_ = report_.moment();
@@ -163,6 +199,7 @@ class RedisDecoder final : public Decoder {
     if (token.depth_after > 0) return;
     dispatch(std::move(*reply_));
     pass_unanswered();
+    check_memory();
   }
 
   void dispatch(Reply reply) {
@@ -175,8 +212,8 @@ class RedisDecoder final : public Decoder {
     const bool is_monitored = is_monitor_ && reply.first.type == '+' && reply.word(0).find(" [") != std::string::npos;
     if (is_push || is_monitored) return;
     if (!sent_.empty()) return settle(std::move(reply));
-    // A server says why it is about to hang up.
-    if (!reply.first.is_error()) give_up("a Redis server replied to no command");
+    // A server says why it will not take a client. Later on, replies have been out of step.
+    if (!reply.first.is_error() || transaction_ > 0) give_up("a Redis server replied to no command");
   }
 
   /// Such a command has a reply for each channel, and the first stands for all.
@@ -210,15 +247,21 @@ class RedisDecoder final : public Decoder {
     const bool ends_transaction = was_aborted || (!failed && is_listed(command.words[0], "EXEC DISCARD RESET "));
     if (in_transaction_ && !ends_transaction) {
       if (reply && reply->word(0) == "QUEUED") reply.reset();
+      if (reply) {
+        command.size += reply->weight();
+        remembered_ += reply->weight();
+      }
       return queued_.push_back({.command = std::move(command), .reply = std::move(reply)});
     }
     Fate fate = reply ? Fate::committed : Fate::unknown;
     if (std::exchange(in_transaction_, false)) {
-      if (!command.is("EXEC") || (reply && !reply->first.count)) fate = Fate::rolled_back;
+      const bool is_undone = !command.is("EXEC") || (reply && !reply->first.count);
+      if (is_undone) fate = is_multi_confirmed_ ? Fate::rolled_back : Fate::unknown;
       log_queued(fate == Fate::unknown);
     } else {
       ++transaction_;
       in_transaction_ = command.is("MULTI") && !failed;
+      is_multi_confirmed_ = reply.has_value();
       if (in_transaction_) fate = Fate::pending;
     }
     run(std::move(command), std::move(reply), fate);
@@ -300,8 +343,7 @@ class RedisDecoder final : public Decoder {
   std::deque<Sent> sent_;
   std::deque<Sent> queued_;  ///< Since MULTI.
   size_t remembered_ = 0;
-  bool wants_replies_ = true;
-  bool skips_reply_ = false;
+  ReplyForecast forecast_;
 
   std::optional<Reply> reply_;
   Sequence reply_since_ = 0;
@@ -311,6 +353,7 @@ class RedisDecoder final : public Decoder {
   std::string database_{first_database};
   uint64_t transaction_ = 0;
   bool in_transaction_ = false;
+  bool is_multi_confirmed_ = false;  ///< If it was refused in silence, the commands after it have run.
   bool is_monitor_ = false;
   // In RESP2, where a message looks like any other array.
   bool has_channels_ = false;

@@ -10,10 +10,10 @@
 namespace backtrail::recorder::redis {
 namespace {
 
-constexpr size_t longest_line = size_t{1} << 20;
 constexpr size_t deepest_reply = 1024;
 constexpr std::string_view line_end = "\r\n";
 constexpr std::string_view spaces = " \t\r\n\v\f";
+constexpr std::string_view word_ends = " \t\r\n";  ///< The other two end a word only behind its closing quote.
 
 /// Takes what follows a backslash between double quotes.
 char take_escape(std::string_view& rest) {
@@ -36,18 +36,20 @@ struct InlineWord {
 /// As the server does it, but a quote that is left open takes the rest of the line.
 std::vector<InlineWord> split_inline(std::string_view line) {
   std::vector<InlineWord> words;
-  std::string_view rest = line.substr(0, line.find_last_not_of(spaces) + 1);
-  while (!rest.empty()) {
+  std::string_view rest = line.substr(0, line.find_last_not_of(word_ends) + 1);
+  while (rest.find_first_not_of(spaces) != std::string_view::npos) {
     rest.remove_prefix(rest.find_first_not_of(spaces));
     const auto start = rest.begin();
     std::string meant;
-    for (char quote = 0; !rest.empty() && (quote != 0 || spaces.find(rest[0]) == std::string_view::npos);) {
+    std::string_view ends = word_ends;
+    for (char quote = 0; !rest.empty() && (quote != 0 || ends.find(rest[0]) == std::string_view::npos);) {
       const char byte = rest.front();
       rest.remove_prefix(1);
       if (byte == '\\' && !rest.empty() && (quote == '"' || (quote == '\'' && rest[0] == quote))) {
         meant += take_escape(rest);
       } else if (quote == 0 ? byte == '"' || byte == '\'' : byte == quote) {
         quote = quote == 0 ? byte : '\0';
+        ends = spaces;
       } else {
         meant += byte;
       }
@@ -77,8 +79,21 @@ std::vector<std::string> inline_words(std::string_view line) {
   return words;
 }
 
+bool begins_array(std::string_view bytes) {
+  const size_t end = bytes.find_first_not_of("-0123456789", 1);
+  return bytes.starts_with('*') && end > 1 && end != std::string_view::npos && bytes[end] == '\r';
+}
+
 bool is_named(std::string_view word, std::string_view name) {
-  return std::ranges::equal(word, name, [](unsigned char byte, char capital) { return std::toupper(byte) == capital; });
+  const auto is_same = [](unsigned char byte, char capital) { return std::toupper(byte) == capital; };
+  return std::ranges::equal(as_compared(word.substr(0, name.size() + 1)), name, is_same);
+}
+
+bool is_listed(std::string_view word, std::string_view names) {
+  for (size_t blank = 0; (blank = names.find(' ')) != std::string_view::npos; names.remove_prefix(blank + 1)) {
+    if (is_named(word, names.substr(0, blank))) return true;
+  }
+  return false;
 }
 
 bool takes_password(std::string_view command) {
@@ -140,6 +155,7 @@ std::optional<Command> CommandReader::take(std::string_view& bytes) {
       passwords_ = {};
     }
     framer_.is_in_string() ? take_word(bytes) : take_line(bytes);
+    if (!command_) ++blank_count_;
     if (command_ && words_left_ == 0 && command_->word_count > 0) whole = std::exchange(command_, std::nullopt);
   }
   if (is_lost_) kept_ += std::exchange(bytes, {});
@@ -233,7 +249,10 @@ void CommandReader::add_word(std::string word) {
 void CommandReader::finish() {
   if (!command_ || is_lost_) return;
   if (!framer_.is_in_string()) {
-    read_inline(framer_.take_unfinished_line());
+    const std::string line = framer_.take_unfinished_line();
+    // The server takes any byte for the line feed after a count or a length, and so may have run it.
+    is_lost_ = (words_left_ > 0 || line.starts_with('*')) && line.find('\r') < line.size() - 1;
+    read_inline(line);
   } else if (passwords_.is_alert()) {
     std::string word = framer_.take_unfinished_string();
     keep_held_word(word);

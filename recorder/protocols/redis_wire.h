@@ -10,12 +10,24 @@
 
 namespace backtrail::recorder::redis {
 
+constexpr size_t longest_line = size_t{1} << 20;
+
 /// The number in a line such as "$5\r\n".
 std::optional<int64_t> number_in(std::string_view line);
 /// What the words of a command that is sent as one line stand for.
 std::vector<std::string> inline_words(std::string_view line);
-/// Compares a word with a name in capitals, whatever the word's own case.
+/// Whether the server would read a count of words there. It looks only for the carriage return.
+bool begins_array(std::string_view bytes);
+/// Whether a reply can start with that byte, in either version of the protocol.
+inline bool may_begin_reply(char byte) {
+  return std::string_view("+-:$*_,#!=(%~>|").find(byte) != std::string_view::npos;
+}
+/// The part of a command's name or option that the server compares, which ends at a zero byte.
+inline std::string_view as_compared(std::string_view word) { return word.substr(0, word.find('\0')); }
+/// Compares a word with a name in capitals, as the server does.
 bool is_named(std::string_view word, std::string_view name);
+/// `names` are in capitals, with a blank after each.
+bool is_listed(std::string_view word, std::string_view names);
 /// Whether a command of this name can have a password among its words.
 bool takes_password(std::string_view command);
 
@@ -76,6 +88,8 @@ class CommandReader {
   std::optional<Command> take(std::string_view& bytes);
   /// Once true, the rest is kept as it is.
   bool is_lost() const { return is_lost_; }
+  /// How many lines and arrays without a word it has passed over.
+  uint64_t blank_count() const { return blank_count_; }
   void finish();
 
  private:
@@ -91,6 +105,7 @@ class CommandReader {
   std::string kept_;
   std::optional<Command> command_;
   uint64_t words_left_ = 0;
+  uint64_t blank_count_ = 0;
   PasswordFinder passwords_;
   bool is_lost_ = false;
 };

@@ -78,7 +78,12 @@ class Journal {
   /// Whether the last statement left its transaction open.
   bool has_pending() const { return has_pending_; }
 
+  /// The server may have committed part of the transaction without saying so. A rollback of it is then `unknown`.
+  void doubt() { is_doubtful_ = true; }
+
   void log(QueryDraft draft, event::Fate fate) {
+    if (is_doubtful_ && fate == event::Fate::rolled_back) fate = event::Fate::unknown;
+    if (fate != event::Fate::pending) is_doubtful_ = false;
     if (!has_pending_) ++transaction_;
     has_pending_ = fate == event::Fate::pending;
     draft.query.engine = engine_;
@@ -116,6 +121,7 @@ class Journal {
   std::string database_;
   uint64_t transaction_ = 0;
   bool has_pending_ = false;
+  bool is_doubtful_ = false;
   bool has_miscounted_ = false;
 };
 

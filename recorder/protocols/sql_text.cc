@@ -218,6 +218,18 @@ bool has_word(std::string_view statement, Dialect dialect, std::string_view word
   return false;
 }
 
+void find_prepared(std::string_view sql, Dialect dialect, int depth, std::vector<std::string>& names) {
+  constexpr int deepest = 4;
+  if (depth > deepest || find_like(sql, "PREPARE") == nowhere) return;
+  SqlTokens tokens(sql, dialect);
+  while (const SqlToken token = tokens.next()) {
+    if (token.kind == Kind::string) find_prepared(token.value(), dialect, depth + 1, names);
+    if (!token.is("PREPARE")) continue;
+    const SqlToken name = tokens.next();
+    if (name && tokens.peek().is_any({"AS", "("})) names.push_back(name_as_kept(name));
+  }
+}
+
 }  // namespace
 
 bool SqlToken::is(std::string_view wanted) const { return text.size() == wanted.size() && starts_like(text, wanted); }
@@ -344,6 +356,29 @@ std::string_view take_statement(std::string_view& sql, Dialect dialect) {
   sql.remove_prefix(std::min(end + 1, sql.size()));
   statement.remove_prefix(statement.find_first_not_of(blanks));
   return statement.substr(0, statement.find_last_not_of(blanks) + 1);
+}
+
+// Whether a backslash escapes a quote hangs on standard_conforming_strings or ANSI_QUOTES, and in GBK or Shift JIS it
+// can be the second half of a character.
+bool has_doubtful_ends(std::string_view sql, Dialect dialect) {
+  const auto is_doubtful = [&](char first, char second) {
+    if (static_cast<unsigned char>(first) >= 0x80) return second == '\\' || second == '`';
+    return first == '\\' && second == (dialect.is_mysql ? '"' : '\'');
+  };
+  return std::ranges::adjacent_find(sql, is_doubtful) != sql.end() || (dialect.is_mysql && has_versioned_comment(sql));
+}
+
+bool has_versioned_comment(std::string_view sql) { return sql.find("/*!") != nowhere || sql.find("/*M!") != nowhere; }
+
+std::string name_as_kept(const SqlToken& token) {
+  const std::string name = token.value().substr(0, longest_postgres_name);
+  return token.kind == Kind::word ? lower_case(name) : name;
+}
+
+std::vector<std::string> names_prepared_in(std::string_view sql, Dialect dialect) {
+  std::vector<std::string> names;
+  find_prepared(sql, dialect, 0, names);
+  return names;
 }
 
 bool is_compound(std::string_view statement, Dialect dialect) {

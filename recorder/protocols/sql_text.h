@@ -8,8 +8,12 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace backtrail::recorder {
+
+/// PostgreSQL tells statements and portals apart by this many bytes of their names.
+constexpr size_t longest_postgres_name = 63;
 
 struct Dialect {
   bool is_mysql = false;
@@ -56,6 +60,16 @@ class SqlTokens {
 
 /// Takes the first statement off `sql`, and returns it without its semicolon. Empty if only comments are left.
 std::string_view take_statement(std::string_view& sql, Dialect dialect);
+
+/// Whether a server's version, or a setting that it does not report in time, could have it cut the text elsewhere.
+bool has_doubtful_ends(std::string_view sql, Dialect dialect);
+/// Whether it holds a comment that MySQL runs or skips, depending on its version.
+bool has_versioned_comment(std::string_view sql);
+
+/// Takes a token for the name of a PostgreSQL statement or cursor, and gives it as the server keeps it.
+std::string name_as_kept(const SqlToken& token);
+/// The names that PostgreSQL's PREPARE is given in the text, or in the strings that it may run.
+std::vector<std::string> names_prepared_in(std::string_view sql, Dialect dialect);
 
 /// Whether the statement is one of MariaDB's blocks, such as BEGIN NOT ATOMIC or IF.
 bool is_compound(std::string_view statement, Dialect dialect);

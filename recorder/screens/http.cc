@@ -55,6 +55,7 @@ struct Head {
   std::string method;
   std::string target;
   std::map<std::string, std::string> fields;  ///< By name in lower case. Repeats are joined by commas.
+  bool repels_redis = false;                  ///< It hangs up at a line whose first word is "Host:".
 
   std::string field(const std::string& name) const { return fields.contains(name) ? fields.at(name) : ""; }
 
@@ -71,6 +72,7 @@ struct Head {
   bool read_field(std::string_view line) {
     const size_t colon = line.find(':');
     if (colon == std::string_view::npos || !is_token(line.substr(0, colon))) return false;
+    repels_redis |= lower_case(line.substr(0, colon + 2)) == "host: ";
     const auto [entry, is_new] = fields.try_emplace(lower_case(line.substr(0, colon)));
     entry->second.append(is_new ? "" : ",").append(without_blanks(line.substr(colon + 1)));
     return true;
@@ -109,7 +111,9 @@ class HttpScreen final : public Screen {
   }
 
   void hear_server(std::string_view bytes) override {
-    is_answered_ = is_answered_ || bytes.starts_with("HTTP/");
+    constexpr std::string_view answer_start = "HTTP/";
+    from_server_ += bytes.substr(0, answer_start.size() - from_server_.size());
+    is_answered_ = from_server_ == answer_start;
     if (std::exchange(wants_websocket_, false)) has_switched_ = bytes.starts_with("HTTP/1.1 101");
   }
 
@@ -162,7 +166,7 @@ class HttpScreen final : public Screen {
       passage.claims.emplace_back(policy::attempt::Request{head.field(name), request.host, request.path});
     }
     // Redis would take the body's lines for commands, had it no Host to make it hang up.
-    if (!is_answered_ && !head.fields.contains("host") && (is_chunked || body_left_ > 0)) {
+    if (!is_answered_ && !head.repels_redis && (is_chunked || body_left_ > 0)) {
       passage.claims.push_back(unreadable_order(event::Engine::redis));
     }
     if (head.method == "CONNECT") passage.successor = make_screen(request.host);
@@ -192,6 +196,7 @@ class HttpScreen final : public Screen {
   }
 
   std::string host_;
+  std::string from_server_;  ///< Its first bytes.
   Place place_ = Place::between_requests;
   uint64_t body_left_ = 0;
   bool is_head_ = false;

@@ -8,6 +8,10 @@
 namespace backtrail::recorder::screens {
 namespace {
 
+/// Each takes far more memory here than on the wire.
+constexpr int64_t most_words = int64_t{1} << 20;
+constexpr size_t longest_count = 32;
+
 class RedisScreen final : public Screen {
  public:
   std::optional<Passage> next(std::string_view bytes) override {
@@ -27,8 +31,8 @@ class RedisScreen final : public Screen {
   }
 
   std::optional<Passage> read_line(std::string_view bytes) {
-    const size_t end = bytes.find('\n');
-    if (end == std::string_view::npos) return std::nullopt;
+    const size_t end = bytes.substr(0, redis::longest_line).find('\n');
+    if (end == std::string_view::npos) return bytes.size() < redis::longest_line ? std::optional<Passage>() : give_up();
     words_ = redis::inline_words(bytes.substr(0, end));
     return end_command(end + 1);
   }
@@ -37,11 +41,12 @@ class RedisScreen final : public Screen {
   std::optional<Passage> read_array(std::string_view bytes) {
     while (!count_ || std::ssize(words_) < *count_) {
       std::string_view rest = bytes.substr(read_);
-      const size_t end = rest.find('\n');
-      if (end == std::string_view::npos) return std::nullopt;
-      const std::string_view line = take_front(rest, end + 1);
+      // The server takes any byte for the line feed, so to wait for one could be to miss a command.
+      const size_t end = std::min(rest.substr(0, longest_count).find('\r'), std::min(rest.size(), longest_count));
+      if (rest.size() < end + 2) return std::nullopt;
+      const std::string_view line = take_front(rest, end + 2);
       const std::optional<int64_t> number = redis::number_in(line);
-      if (!number || (count_ && (line[0] != '$' || *number < 0))) return give_up();
+      if (!number || (count_ ? line[0] != '$' || *number < 0 : *number > most_words)) return give_up();
       if (count_) {
         if (std::ssize(rest) - 2 < *number) return std::nullopt;
         words_.emplace_back(take_front(rest, *number));
@@ -63,7 +68,10 @@ class RedisScreen final : public Screen {
 }  // namespace
 
 Order redis_order(std::vector<std::string> words) {
-  Order order{{.engine = event::Engine::redis, .text = words.at(0)}};
+  words.at(0).resize(redis::as_compared(words.at(0)).size());
+  Order order{{.engine = event::Engine::redis, .text = words[0]}};
+  // The debugger has commands of its own, with which it runs any of the server's.
+  order.query.is_cut = words.size() > 1 && redis::is_named(words[0], "SCRIPT") && redis::is_named(words[1], "DEBUG");
   for (size_t place = 1; place < words.size() && !redis::takes_password(words[0]); ++place) {
     order.query.text.append(" ").append(words[place]);
   }

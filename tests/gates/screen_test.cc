@@ -74,5 +74,25 @@ TEST_CASE("Gates: Redis is screened without its passwords, and other protocols a
   check_claims("220 mail\r\n", "EHLO here\r\nDATA\r\n", "");
 }
 
+TEST_CASE("Gates: an opening that only other versions of PostgreSQL take is unreadable") {
+  check_claims("", big_endian(296, 4) + "\0\2\0\0"s + std::string(288, '\0') + "QDROP TABLE t\0"s, "?; ");
+  const auto sized = [](size_t width, const std::string& bytes) { return big_endian(bytes.size(), width) + bytes; };
+  const auto hello = [&](const std::string& protocol) {
+    const std::string extensions = "\0\x10"s + sized(2, sized(2, sized(1, protocol)));
+    return "\x16\3\1" + sized(2, "\1" + sized(3, std::string(38, '\0') + sized(2, extensions)));
+  };
+  check_claims("", hello("postgresql"), "unknown ; ?; ");
+  check_claims("", hello("http/1.1"), "unknown ; ");
+}
+
+TEST_CASE("Gates: a proxy's answer does not hide the server behind it") {
+  const std::shared_ptr<Screen> screen = make_screen("far:6379");
+  screen->hear_server("HTTP/1.1 200 OK\r\n");
+  screen->hear_server("\r\n");
+  const std::vector<Claim> claims = screen->next("FLUSHALL\r\n").value().claims;
+  REQUIRE(claims.size() == 1);
+  CHECK(told(claims[0]) == "FLUSHALL");
+}
+
 }  // namespace
 }  // namespace backtrail::recorder::screens
