@@ -40,7 +40,9 @@ void LineReader::add_to_outline(std::string_view bytes) {
 }
 
 std::string as_line(const Message& message) {
-  return (message.text().find('\n') == std::string::npos ? message.text() : message.on_one_line()) + '\n';
+  const std::string& text = message.text();
+  const bool is_one_line = text.find_first_of("\r\n") >= text.size() - (text.ends_with('\r') ? 1 : 0);
+  return (is_one_line ? text : message.on_one_line()) + '\n';
 }
 
 std::optional<Message> outline_of(const Line& line) {

@@ -31,7 +31,8 @@ class LineReader {
   bool in_escape_ = false;
 };
 
-/// The message and a line feed. One that came as a line is unchanged, carriage returns included.
+/// The message and a line feed. It has a carriage return only at its end, since Python and Node take one for the end
+/// of a line, and would find a message within a message.
 std::string as_line(const Message& message);
 
 /// The outline of a line that was too large, if that is a message.

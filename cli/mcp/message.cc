@@ -17,7 +17,11 @@ Message::Message(std::string text) : text_(std::move(text)) {
   }
   if (json().is_array()) {
     const auto is_object = [](RawJson item) { return item.is_object(); };
-    if (std::ranges::all_of(json().items(), is_object) && !parts().empty()) return;
+    const std::vector<RawJson> items = json().items();
+    if (items.size() > largest_batch) {
+      throw Refusal({}, ErrorCode::invalid_request, fmt::format("a batch can hold at most {} messages", largest_batch));
+    }
+    if (std::ranges::all_of(items, is_object) && !parts().empty()) return;
     throw Refusal({}, ErrorCode::invalid_request, "a batch must hold one or more messages, and nothing else");
   }
   RawJson id;

@@ -13,11 +13,14 @@ namespace backtrail::mcp {
 
 /// In bytes. A call's arguments must fit in one frame to the supervisor.
 constexpr size_t largest_message = size_t{32} << 20;
+constexpr size_t largest_batch = 1000;  ///< In messages.
 
 /// The revision in which every request stands alone, and those that begin with `initialize`, newest first.
 constexpr std::string_view stateless_revision = "2026-07-28";
 constexpr std::array<std::string_view, 4> session_revisions{"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"};
 bool is_session_revision(std::string_view revision);
+/// The one revision in which a receiver must take batches.
+constexpr std::string_view batching_revision = "2025-03-26";
 
 enum class ErrorCode {
   not_json = -32700,

@@ -37,6 +37,7 @@ class RecordingProxy final : public ServerPeer {
   struct Open {
     std::string id;  ///< As it was written.
     std::optional<recorder::AssignedAction> action;
+    bool is_call = false;  ///< One that was cancelled loses its action when the next begins.
     bool is_endless = false;
     bool is_cancelled = false;
   };
@@ -48,6 +49,8 @@ class RecordingProxy final : public ServerPeer {
   void note_cancellation(const std::string& id);
   void end_cancelled_calls();
   void deliver(Message message);
+  /// Records a call's outcome, and returns what the client is to get, if anything.
+  std::optional<Message> settle(const Message& response);
   void fail(Open& request, std::string_view cause, event::ActionEnded end);
   bool is_in_call() const;
 

@@ -27,10 +27,16 @@ size_t ToolServer::backlog() const {
 }
 
 void ToolServer::send(const Message& message) {
+  if (message.kind() != Message::Kind::batch) return take(message);
+  if (!takes_batches_) {
+    return say(
+        Message::error({}, ErrorCode::invalid_request, "send each message on a line of its own, not in a batch"));
+  }
+  for (const Message& part : message.parts()) take(part);
+}
+
+void ToolServer::take(const Message& message) {
   try {
-    if (message.kind() == Message::Kind::batch) {
-      throw Refusal({}, ErrorCode::invalid_request, "send each message on a line of its own, not in a batch");
-    }
     if (message.kind() == Message::Kind::request) handle(message);
     if (const RawJson id = message.cancelled_id()) cancel(id.key());
   } catch (const Refusal& refusal) {
@@ -60,6 +66,7 @@ void ToolServer::handle(const Message& request) {
   if (!asker.is_stateless && method == "initialize") {
     is_initialized_ = true;
     const std::string wanted = request.params()["protocolVersion"].text();
+    takes_batches_ = wanted == batching_revision;
     return answer(asker, fmt::format(R"("protocolVersion":"{}","serverInfo":{},{})",
                                      is_session_revision(wanted) ? std::string_view(wanted) : session_revisions.front(),
                                      server_identity, introduction()));

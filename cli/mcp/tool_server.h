@@ -39,6 +39,7 @@ class ToolServer final : public ServerPeer {
   };
 
   void advance() override;
+  void take(const Message& message);
   void handle(const Message& request);
   void accept_call(const Asker& asker, RawJson params);
   void record_refusal(const Asker& asker, RawJson params, const std::string& cause);
@@ -57,6 +58,7 @@ class ToolServer final : public ServerPeer {
   std::string guidance_;
   std::list<Call> calls_;
   bool is_initialized_ = false;
+  bool takes_batches_ = false;
   bool is_closed_ = false;
 };
 

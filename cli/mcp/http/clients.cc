@@ -72,9 +72,7 @@ void HttpClients::serve(const std::shared_ptr<Visit>& visit) {
 void HttpClients::post(const std::shared_ptr<Visit>& visit) {
   const HttpHead& head = visit->head();
   Message message(visit->take_body());
-  if (message.kind() == Message::Kind::batch) {
-    throw Refusal({}, ErrorCode::invalid_request, "send each message in a request of its own, not in a batch");
-  }
+  if (message.kind() == Message::Kind::batch) return post_batch(message, visit);
   for (const auto& header : head.headers) {
     if (header.first.starts_with(parameter_header_prefix)) message.mirrored.insert(header);
   }
@@ -94,6 +92,34 @@ void HttpClients::post(const std::shared_ptr<Visit>& visit) {
   if (message.kind() == Message::Kind::request) return pass_request(std::move(message), session, visit);
   message.cancelled_id() ? pass_cancellation(message, session) : say(std::move(message));
   visit->answer(202);
+}
+
+// The server gets its messages one by one, and their answers are the events of one stream.
+void HttpClients::post_batch(const Message& batch, const std::shared_ptr<Visit>& visit) {
+  const std::vector<Message> parts = batch.parts();
+  const std::string revision = visit->head().header("mcp-protocol-version");  // Clients of that one send none.
+  const auto stands_alone = [](const Message& part) {
+    return part.is_request("initialize") || part.meta("protocolVersion");
+  };
+  if ((!revision.empty() && revision != batching_revision) || std::ranges::any_of(parts, stands_alone)) {
+    throw Refusal({}, ErrorCode::invalid_request, "send each message in a request of its own, not in a batch");
+  }
+  if (!admit_to_session(*visit)) return;
+  const std::string session = sessions_.front().id;
+  if (std::ranges::count(parts, Message::Kind::request, &Message::kind) == 0) visit->answer(202);
+  for (const Message& part : parts) {
+    if (part.kind() == Message::Kind::request) {
+      visit->begin_stream();
+      pass_request(part, session, visit);
+    } else {
+      part.cancelled_id() ? pass_cancellation(part, session) : say(part);
+    }
+  }
+}
+
+bool HttpClients::is_owed_more(const std::shared_ptr<Visit>& visit) const {
+  return std::ranges::any_of(
+      requests_, [&](const auto& entry) { return !entry.second.is_cancelled && entry.second.visit.lock() == visit; });
 }
 
 void HttpClients::admit_stateless(const Message& message, const HttpHead& head) const {
@@ -147,7 +173,7 @@ void HttpClients::pass_cancellation(const Message& message, const std::string& s
     if (request.is_cancelled || request.session != session || RawJson(request.own_id).key() != cancelled.key())
       continue;
     request.is_cancelled = true;
-    if (const auto visit = if_open(request.visit)) visit->end_stream();
+    if (const auto visit = if_open(request.visit); visit && !is_owed_more(visit)) visit->end_stream();
     return say(request.is_aliased ? message.with(cancelled, id) : message);
   }
 }
@@ -193,6 +219,7 @@ void HttpClients::send_response(const Message& message) {
     const RawJson subscription = answer.json()["result"]["_meta"]["io.modelcontextprotocol/subscriptionId"];
     if (subscription) answer = answer.with(subscription, request.own_id);
   }
+  if (is_owed_more(visit)) return visit->send_event(answer);
   visit->answer(request.session.empty() ? stateless_status(message, request.method) : 200, answer);
 }
 

@@ -47,6 +47,8 @@ class HttpClients final : public ClientPeer {
   void advance() override;
   void serve(const std::shared_ptr<Visit>& visit);
   void post(const std::shared_ptr<Visit>& visit);
+  void post_batch(const Message& batch, const std::shared_ptr<Visit>& visit);
+  bool is_owed_more(const std::shared_ptr<Visit>& visit) const;
   void admit_stateless(const Message& message, const HttpHead& head) const;
   /// Rejects the visit if it names no live session. The session becomes the latest.
   bool admit_to_session(Visit& visit);

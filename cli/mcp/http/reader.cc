@@ -127,6 +127,7 @@ std::vector<std::string> EventStreamReader::feed(std::string_view bytes) {
 }
 
 void EventStreamReader::take_field(std::string_view line) {
+  line = without_byte_order_mark(line);
   const std::string_view name = take_front(line, line.find(':'));
   take_front(line, line.starts_with(": ") ? 2 : 1);
   if (name == "data") data_.append(line) += '\n';
