@@ -1,27 +1,75 @@
 #include "recorder/container/mounts.h"
 
-#include <mntent.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 
-#include <array>
-#include <memory>
+#include <algorithm>
 
 #include "base/error.h"
 #include "base/files.h"
 #include "base/path.h"
+#include "base/text.h"
+#include "store/file_state.h"
 
 namespace backtrail::recorder {
+namespace {
+
+struct MountEntry {
+  std::string device;
+  std::string root;  ///< The folder of the file system that it shows.
+  std::string point;
+};
+
+/// The kernel writes blanks and backslashes as a backslash and three octal digits.
+std::string unescape_mount_path(std::string_view text) {
+  std::string path;
+  while (!text.empty()) {
+    const char next = take_front(text, 1)[0];
+    path += next == '\\' ? static_cast<char>(std::stoi(std::string(take_front(text, 3)), nullptr, 8)) : next;
+  }
+  return path;
+}
+
+std::vector<MountEntry> mount_entries() {
+  const std::string table = read_file("/proc/self/mountinfo");
+  std::vector<MountEntry> entries;
+  for (const std::string_view line : split(table, '\n')) {
+    const std::vector<std::string_view> words = split(line, ' ');
+    if (words.size() > 4)
+      entries.push_back({std::string(words[2]), unescape_mount_path(words[3]), unescape_mount_path(words[4])});
+  }
+  return entries;
+}
+
+/// `path`, which lies within `from`, as it would be if that were `to`.
+std::string rebased(const std::string& path, const std::string& from, const std::string& to) {
+  return normal_path(join_path(to, relative_path(path, from)));
+}
+
+}  // namespace
 
 std::vector<std::string> mount_points() {
-  const std::unique_ptr<FILE, int (*)(FILE*)> table(::setmntent("/proc/self/mounts", "re"), ::endmntent);
-  if (!table) throw SystemError(errno, "read the mount table");
   std::vector<std::string> points;
-  std::array<char, 16384> strings;
-  for (mntent entry{}; ::getmntent_r(table.get(), &entry, strings.data(), strings.size()) != nullptr;) {
-    points.emplace_back(entry.mnt_dir);
-  }
+  for (MountEntry& entry : mount_entries()) points.push_back(std::move(entry.point));
   return points;
+}
+
+std::vector<std::string> paths_to(const std::string& directory) {
+  std::vector<std::string> paths{directory};
+  const std::optional<FileState> original = stat_file(AT_FDCWD, directory);
+  const std::vector<MountEntry> entries = mount_entries();
+  for (const MountEntry& holder : entries) {
+    if (!original || !holder.root.starts_with('/') || !is_within(directory, holder.point)) continue;
+    const std::string inner = rebased(directory, holder.point, holder.root);
+    for (const MountEntry& other : entries) {
+      if (other.device != holder.device || !is_within(inner, other.root)) continue;
+      std::string path = rebased(inner, other.root, other.point);
+      const std::optional<FileState> found = stat_file(AT_FDCWD, path);
+      const bool is_same = found && found->device == original->device && found->inode == original->inode;
+      if (is_same && std::ranges::count(paths, path) == 0) paths.push_back(std::move(path));
+    }
+  }
+  return paths;
 }
 
 void mount_new(const char* type, const std::string& target, unsigned long flags, const std::string& options) {

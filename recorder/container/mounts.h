@@ -11,6 +11,9 @@ namespace backtrail::recorder {
 /// Every mount point of the caller's namespace.
 std::vector<std::string> mount_points();
 
+/// Every path that leads to a directory without a link: its own, and those through other mounts of its file system.
+std::vector<std::string> paths_to(const std::string& directory);
+
 /// Mounts a new file system, making `target` if need be.
 void mount_new(const char* type, const std::string& target, unsigned long flags, const std::string& options = {});
 

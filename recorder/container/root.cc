@@ -251,6 +251,8 @@ std::vector<std::string> enter_new_root(const ContainerPlan& plan, Privilege pri
   ::umask(022);
   must([&] { return ::chdir(plan.scratch.c_str()); }, "enter {}", plan.scratch);
 
+  const std::vector<std::string> stores = paths_to(plan.store);
+
   // Host trees are picked up now and attached after the pivot, when no link in a target's path can lead to the host.
   // The map's order puts parents first.
   std::map<std::string, Fd> trees;
@@ -293,7 +295,9 @@ std::vector<std::string> enter_new_root(const ContainerPlan& plan, Privilege pri
   for (const std::string& path : plan.read_only) {
     if (exists(path) && !passes_link(path)) bind_mount(path, path, Access::read_only);
   }
-  if (exists(plan.store)) mount_new("tmpfs", plan.store, MS_RDONLY, "mode=0");
+  for (const std::string& path : stores) {
+    if (exists(path)) mount_new("tmpfs", path, MS_RDONLY, "mode=0");
+  }
   return omissions;
 }
 
