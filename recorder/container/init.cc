@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <sys/personality.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -191,6 +192,11 @@ class Init {
   void reap() {
     int status = 0;
     for (pid_t child = 0; (child = ::waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
+      if (WIFSTOPPED(status)) {  // It has made us its debugger, by PTRACE_TRACEME. That is no exit.
+        const long signal = WSTOPSIG(status) == SIGTRAP ? 0 : WSTOPSIG(status);
+        ::ptrace(PTRACE_DETACH, child, nullptr, signal);
+        continue;
+      }
       const auto action = actions_.extract(child);
       if (!action) continue;
       send_frame(control_, init_message::exited,
