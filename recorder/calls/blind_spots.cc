@@ -1,5 +1,6 @@
 // Calls after which something may happen unseen. They are allowed, and logged as gaps.
 #include <charconv>
+#include <csignal>
 
 #include "base/error.h"
 #include "base/path.h"
@@ -14,6 +15,12 @@ Reply gap_on_success(Books& books, const Call& call, const char* kind, std::stri
   return Reply::watch([&books, &process = call.process(), kind, detail = std::move(detail)](CallResult result) {
     if (result && *result >= 0) log_gap(books.log, process, kind, detail);
   });
+}
+
+void log_overload(Books& books, Process& process, std::string_view consequence) {
+  if (!process.gaps.insert("overload").second) return;
+  const std::string detail = fmt::format("{}, for the recorder is out of descriptors: raise `ulimit -Hn`", consequence);
+  books.log.append(process.author, event::Gap{.kind = "overload", .detail = detail, .hides_flows = false});
 }
 
 /// N for a path below /proc/N, and otherwise 0.
@@ -39,13 +46,19 @@ Reply on_ptrace(Books& books, const Call& call) {
 
 Reply on_unusual_clone(Books& books, const Call& call) {
   log_gap(books.log, call.process(), "unusual-clone",
-          "it starts a process that evades ptrace, or shares memory or descriptors otherwise than a thread does");
+          "it starts a process that evades ptrace, or shares memory, descriptors or a directory with another");
   return Reply::proceed();
 }
 
 Reply on_new_root(Books& books, const Call& /*call*/) {
   books.resolver.expect_other_roots();
   return Reply::proceed();
+}
+
+// The kernel allows this to any process of the same user. Every later action would inherit the limit.
+Reply on_limits_of_init(Books& /*books*/, const Call& call) {
+  const bool only_asks = call.arguments[2] == 0;
+  return only_asks || call.thread.inner_id == 1 ? Reply::proceed() : Reply::answer(-EPERM);
 }
 
 Reply on_mount(Books& books, const Call& call) {
@@ -65,6 +78,25 @@ Reply on_unknown_call(Books& books, const Call& call) {
 
 Reply watch_unresolved(Books& books, const Call& call) {
   return gap_on_success(books, call, "unresolved-path", "it changed a file whose path could not be followed");
+}
+
+void check_core_dump(Books& books, Process& process) {
+  const Fd setting = try_open_at(AT_FDCWD, "/proc/sys/kernel/core_pattern", O_RDONLY);
+  const std::string pattern = setting ? read_to_end(setting.get()) : "";
+  if (pattern.starts_with('|') || pattern.starts_with('@')) return;  // It went to a service of the host's.
+  log_gap(books.log, process, "core-dump", "the kernel wrote its memory to a file");
+}
+
+void make_room_for(Books& books, Process& process) {
+  if (books.descriptors.take()) return;
+  log_overload(books, process, "it was killed");
+  ::kill(process.pid, SIGKILL);
+}
+
+bool has_room_for_writer(Books& books, Process& process) {
+  if (books.descriptors.take()) return true;
+  log_overload(books, process, "it was refused a file to write");
+  return false;
 }
 
 void check_kernel_view(Books& books, Process& process, const std::string& path, bool writes) {

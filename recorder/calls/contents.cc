@@ -3,6 +3,7 @@
 
 #include "recorder/calls/handlers.h"
 #include "recorder/gates/calls.h"
+#include "recorder/tracer/gaps.h"
 
 namespace backtrail::recorder {
 
@@ -17,9 +18,10 @@ Reply on_truncate(Books& books, const Call& call) {
   const ObjectId file = regular ? prepare_change(books, *place) : 0;
   if (file == 0) return watch_unresolved(books, call);
   books.files.preserve(file, *place);
-  return Reply::watch([&books, &process = call.process(), file, to_nothing, place = *place](CallResult result) {
+  return Reply::watch([&books, call, file, to_nothing, place = *place, start = now()](CallResult result) {
+    Process& process = call.process();
     const Location after = place.again();
-    if (failed(result) || !after.state) return;
+    if (failed(result) || !after.state || (result && has_missed(books, call, place, after, start))) return;
     if (to_nothing && result) return books.files.enter_truncation(process.author, file, *after.state);
     books.flows.hold_file(process, -1, file, after, {.writes = true});
     books.flows.checkpoint(process);
@@ -59,6 +61,10 @@ Reply on_shmat(Books& books, const Call& call) {
 }
 
 Reply on_sqlite_report(Books& books, const Call& call) {
+  if (!call.process().has_sqlite_probe) {
+    log_gap(books.log, call.process(), "sqlite-report", "it reports SQLite statements without having loaded SQLite");
+    return Reply::answer(-EBADF);
+  }
   if (books.customs) return gates::answer_sqlite(books, call);
   return Reply::answer(books.sqlite.receive(call.thread, call.arguments[1]));
 }

@@ -80,14 +80,38 @@ void pin_program_start(Books& books, Thread& thread, const Location& binary, Obj
 Reply on_ptrace(Books& books, const Call& call);
 Reply on_unusual_clone(Books& books, const Call& call);
 Reply on_new_root(Books& books, const Call& call);
+Reply on_limits_of_init(Books& books, const Call& call);
 Reply on_mount(Books& books, const Call& call);
 Reply on_untracked_exchange(Books& books, const Call& call);
 Reply on_unknown_call(Books& books, const Call& call);
 void log_debugger_gap(Books& books, Process& process);
+/// Logs a gap if the kernel has written the process's memory to a file.
+void check_core_dump(Books& books, Process& process);
+/// For a process or thread that has just begun. Kills the process if the recorder cannot follow one more.
+void make_room_for(Books& books, Process& process);
+/// Returns whether the recorder can follow one more file that is being written. If not, that is logged.
+bool has_room_for_writer(Books& books, Process& process);
 /// Lets a call run whose path could not be followed. It nearly always fails, and if it does not, that is a gap.
 Reply watch_unresolved(Books& books, const Call& call);
 /// Logs the flow from another process, or the gap, if any, in opening a file of /proc or /sys.
 void check_kernel_view(Books& books, Process& process, const std::string& path, bool writes);
+
+// races.cc
+/// Whether another thread or process could change what the call names, between our look at it and the kernel's.
+bool can_be_raced(Books& books, const Call& call);
+/// The call has succeeded, but not on what it seemed to name.
+void log_race(Books& books, Process& process);
+/// For a call that has set the attributes or size of a file. Logs a race, and returns true, if it bears no sign of
+/// that.
+bool has_missed(Books& books, const Call& call, const Location& before, const Location& after, Nanoseconds start);
+/// Lets an open run unwatched, on the strength of where its path leads now: to `place`, or else nowhere.
+Reply as_foreseen(const Call& call, const std::optional<Location>& place);
+/// Has a call that changes what is at `place`, and at `other`, wait for unwatched opens that it could lead astray.
+Reply after_opens(Reply reply, const Location& place, const std::optional<Location>& other = std::nullopt);
+/// Likewise for a call that may make a link or a folder, through which any path could then lead.
+Reply after_all_opens(Reply reply);
+/// Likewise for an open that may create `place`, or write to `file`, in which another's path may lie.
+Reply after_opens_of(Books& books, Reply reply, const std::optional<Location>& place, ObjectId file);
 
 // places.cc
 /// The place that the call's path, or else its descriptor, stands for.
@@ -97,7 +121,7 @@ std::optional<Location> second_place(Books& books, const Call& call);
 ObjectId prepare_change(Books& books, const Location& place);
 /// Enters the new times of the directory in which an entry has changed.
 void touch_directory(Books& books, Author author, const Location& entry);
-/// Enters what a call may have made at a place where nothing was.
-void enter_if_created(Books& books, Author author, const Location& place);
+/// Enters what a call may have made at a place where nothing was. Returns whether anything is there.
+bool enter_if_created(Books& books, Author author, const Location& place);
 
 }  // namespace backtrail::recorder

@@ -14,6 +14,7 @@ struct Opening {
   std::optional<Location> place;
   ObjectId file = 0;
   std::shared_ptr<Channel> fifo;  ///< Claimed in advance: the other end may come and go before this open returns.
+  bool can_be_raced = false;
 
   bool has(int wanted) const { return (flags & wanted) == wanted; }
   OpenMode mode() const {
@@ -25,12 +26,21 @@ struct Opening {
   bool may_change_something() const { return mode().writes || has(O_TRUNC) || has(O_CREAT); }
 };
 
+/// Whether the descriptor leads elsewhere than the path did. Either may have been swapped, so neither is proof.
+bool is_at_odds(const Opening& opening, const Location& opened) {
+  if (!opening.can_be_raced || !opening.place || opening.has(O_TMPFILE)) return false;
+  if (opened.path == opening.place->path || (is_kernel_view(opened.path) && is_kernel_view(opening.place->path)))
+    return false;
+  const std::optional<FileState> named = opening.place->again().state;
+  return !named || Identity(*named) != Identity(*opened.state);
+}
+
 /// The file that the open gave. The descriptor is the evidence: another thread may have swapped the path.
 ObjectId opened_file(Books& books, Process& process, const Opening& opening, Location& place) {
-  const bool as_foreseen = opening.place && (place.path == opening.place->path || place.path.empty());
+  const bool is_as_foreseen = opening.place && (place.path == opening.place->path || place.path.empty());
   const ObjectId known = books.files.identify(*place.state);
   const bool is_named = known != 0 && !books.files.tree().find(known)->names.empty();
-  const bool was_absent = as_foreseen && !opening.place->state;
+  const bool was_absent = is_as_foreseen && !opening.place->state;
   if (opening.has(O_TMPFILE) || (opening.has(O_CREAT) && was_absent && !is_named)) {
     if (was_absent) place.path = opening.place->path;
     const ObjectId file = books.files.enter_creation(process.author, place);
@@ -38,7 +48,7 @@ ObjectId opened_file(Books& books, Process& process, const Opening& opening, Loc
     return file;
   }
   ObjectId file = known;
-  if (as_foreseen && opening.file != 0 && (known == 0 || known == opening.file)) {
+  if (is_as_foreseen && opening.file != 0 && (known == 0 || known == opening.file)) {
     books.files.rebind(file = opening.file, *place.state);
   } else {
     file = books.files.observe(place, opening.may_change_something() ? process.author : Author{});
@@ -62,6 +72,7 @@ void finish_open(Books& books, Thread& thread, const Opening& opening, CallResul
     }
     return;
   }
+  if (is_at_odds(opening, place)) log_race(books, process);
   const FileState& state = *place.state;
   if (state.kind == FileKind::fifo) {
     const auto channel = opening.fifo ? opening.fifo : books.channels.pipe(state, books.files.identify(state));
@@ -87,8 +98,8 @@ void finish_open(Books& books, Thread& thread, const Opening& opening, CallResul
 }
 
 /// Whether the outcome of a read-only open is plain from the path, so that a second stop can be saved.
-bool is_foreseeable(Books& books, const Process& process, const Opening& opening) {
-  if (process.ever_threaded || !opening.place || opening.may_change_something()) return false;
+bool is_foreseeable(Books& books, const Opening& opening) {
+  if (opening.can_be_raced || !opening.place || opening.may_change_something()) return false;
   const std::optional<FileState>& state = opening.place->state;
   if (!state) return true;
   if (is_input_file(opening.place->path)) return false;
@@ -112,8 +123,8 @@ std::optional<Reply> give_stand_in(Books& books, const Call& call, const std::st
 }
 
 Reply begin_open(Books& books, const Call& call, int flags, bool resolves_plainly) {
-  Opening opening{.flags = flags};
-  if (opening.has(O_PATH)) return Reply::proceed();  // Such a descriptor cannot be read or written.
+  if ((flags & O_PATH) != 0) return Reply::proceed();  // Such a descriptor cannot be read or written.
+  Opening opening{.flags = flags, .can_be_raced = can_be_raced(books, call)};
   Process& process = call.process();
   const Task& task = call.thread.task;
   if (const auto path = resolves_plainly ? task.read_path(call.arguments.at(call.signature.path)) : std::nullopt) {
@@ -126,15 +137,17 @@ Reply begin_open(Books& books, const Call& call, int flags, bool resolves_plainl
     }
     const bool leads_nowhere = !opening.place && errno == ENOENT;
     if (std::optional<Reply> reply = give_stand_in(books, call, *path, opening)) return std::move(*reply);
-    if (leads_nowhere && !process.ever_threaded && !opening.may_change_something()) return Reply::proceed();
+    if (leads_nowhere && !opening.can_be_raced && !opening.may_change_something()) return as_foreseen(call, {});
+    if (opening.place && opening.place->rests_on_others) opening.can_be_raced = true;
     if (opening.place && opening.place->path.empty() && !opening.place->is_descriptor) opening.place.reset();
   }
 
   const FileState* state = opening.place && opening.place->state ? &*opening.place->state : nullptr;
   if (state != nullptr && state->kind == FileKind::device && !is_terminal(*opening.place) &&
-      !is_input_file(opening.place->path) && !process.ever_threaded) {
-    return Reply::proceed();
+      !is_input_file(opening.place->path) && !opening.can_be_raced) {
+    return as_foreseen(call, opening.place);
   }
+  if (opening.mode().writes && !has_room_for_writer(books, process)) return Reply::answer(-ENFILE);
   if (opening.place && opening.has(O_CREAT) && state == nullptr) books.files.observe(opening.place->parent());
   const bool is_pipe = state != nullptr && state->kind == FileKind::fifo;
   const bool is_file =
@@ -143,12 +156,12 @@ Reply begin_open(Books& books, const Call& call, int flags, bool resolves_plainl
   if (state != nullptr) books.flows.checkpoint_if_useful(process);
   if (opening.file != 0 && !opening.may_change_something()) books.flows.notice_closes(opening.file);
 
-  if (is_foreseeable(books, process, opening)) {
-    if (state == nullptr) return Reply::proceed();
+  if (is_foreseeable(books, opening)) {
+    if (state == nullptr) return as_foreseen(call, opening.place);
     if (is_kernel_view(opening.place->path)) check_kernel_view(books, process, opening.place->path, false);
     books.files.note_reading(process.author, opening.file, *opening.place);
     books.flows.read(process, opening.file);
-    return Reply::proceed();
+    return as_foreseen(call, opening.place);
   }
 
   if (opening.may_change_something() || is_pipe) books.flows.checkpoint(process);
@@ -162,9 +175,11 @@ Reply begin_open(Books& books, const Call& call, int flags, bool resolves_plainl
     opening.fifo = books.channels.pipe(*state, opening.file);
   }
   const Blocking blocking = is_pipe && !opening.has(O_NONBLOCK) ? Blocking::maybe : Blocking::never;
-  return Reply::watch(
+  Reply reply = Reply::watch(
       [&books, &thread = call.thread, opening](CallResult result) { finish_open(books, thread, opening, result); },
       blocking);
+  if (!opening.may_change_something()) return reply;
+  return after_opens_of(books, std::move(reply), opening.place, opening.file);
 }
 
 }  // namespace
@@ -175,11 +190,24 @@ Reply on_openat2(Books& books, const Call& call) {
   const std::optional<open_how> how = call.thread.task.read<open_how>(call.arguments[2]);
   if (!how) return watch_unresolved(books, call);
   // The other RESOLVE_ flags can only make the call fail.
-  return begin_open(books, call, static_cast<int>(how->flags), (how->resolve & RESOLVE_IN_ROOT) == 0);
+  Reply reply = begin_open(books, call, static_cast<int>(how->flags), (how->resolve & RESOLVE_IN_ROOT) == 0);
+  if (reply.kind != Reply::Kind::proceed ||
+      (!call.process().ever_threaded && !books.flows.has_exposed_memory(call.process()))) {
+    return reply;
+  }
+  // These flags lie in memory, where they can be swapped as a path can.
+  reply.completion = [&books, &thread = call.thread, flags = how->flags,
+                      then = std::move(reply.completion)](CallResult result) {
+    const std::optional<int> given = result >= 0 ? thread.task.open_flags(static_cast<int>(*result)) : std::nullopt;
+    if (given && ((*given ^ flags) & (O_ACCMODE | O_PATH)) != 0) log_race(books, thread.process);
+    if (then) then(result);
+  };
+  return reply;
 }
 
 Reply on_memfd_create(Books& books, const Call& call) {
   books.flows.checkpoint(call.process());
+  if (!has_room_for_writer(books, call.process())) return Reply::answer(-ENFILE);
   return Reply::watch([&books, &thread = call.thread](CallResult result) {
     finish_open(books, thread, {.flags = O_RDWR | O_TMPFILE}, result);
   });

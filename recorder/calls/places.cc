@@ -34,11 +34,12 @@ void touch_directory(Books& books, Author author, const Location& entry) {
   books.files.enter_attributes(author, books.files.tree().at(parent_path(entry.path)), entry.parent());
 }
 
-void enter_if_created(Books& books, Author author, const Location& place) {
+bool enter_if_created(Books& books, Author author, const Location& place) {
   const Location after = place.again();
-  if (place.state || !after.state || books.files.tree().at(place.path) != 0) return;
+  if (place.state || !after.state || books.files.tree().at(place.path) != 0) return after.state.has_value();
   books.files.enter_creation(author, after);
   touch_directory(books, author, after);
+  return true;
 }
 
 }  // namespace backtrail::recorder

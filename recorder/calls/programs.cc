@@ -38,6 +38,24 @@ std::vector<ObjectId> program_files(Books& books, Thread& thread, const Location
   return files;
 }
 
+/// The path that we read may have been swapped before the kernel did, so a script is found again by the kernel's copy.
+void confirm_wanted_program(Books& books, Thread& thread, const Location& binary) {
+  ObjectId& wanted = thread.process.wanted_program;
+  if (!thread.attached || !binary.state || (wanted != 0 && wanted == books.files.identify(*binary.state))) return;
+  if (wanted == 0) books.flows.checkpoint(thread.process);  // The call was expected to fail.
+  const std::string name = thread.task.executed_name();
+  const auto place =
+      name.empty() ? std::nullopt : books.resolver.resolve(thread.task, AT_FDCWD, name, FinalLink::follow);
+  wanted = place && place->state ? books.files.observe(*place) : 0;
+}
+
+/// Counts the call in Process::execs_under_way.
+Reply watch_exec_by_thread(Process& process) {
+  Reply reply = Reply::watch([&process](CallResult) { --process.execs_under_way; }, Blocking::maybe);
+  reply.preparation = [&process] { ++process.execs_under_way; };
+  return reply;
+}
+
 }  // namespace
 
 Reply on_execve(Books& books, const Call& call) {
@@ -46,8 +64,9 @@ Reply on_execve(Books& books, const Call& call) {
   process.wanted_program = place ? books.files.observe(*place) : 0;
   if (place && !place->state && !process.ever_threaded) return Reply::proceed();  // One miss in a search of PATH.
   books.flows.checkpoint(process);
-  books.flows.notice_closes(process.wanted_program);
-  if (call.thread.attached) return Reply::proceed();
+  books.flows.cut(process.wanted_program);  // A memfd can be run while it is open for writing, and changed afterwards.
+  if (call.thread.attached)
+    return call.thread.task.id() == process.pid ? Reply::proceed() : watch_exec_by_thread(process);
   // Without ptrace, an exec shows as a new command line. One that repeats the old line is missed.
   return Reply::watch([&books, &thread = call.thread, line = call.thread.task.entry("cmdline")](CallResult) {
     const std::string now = thread.task.entry("cmdline");
@@ -58,6 +77,7 @@ Reply on_execve(Books& books, const Call& call) {
 void enter_program(Books& books, Thread& thread) {
   Process& process = thread.process;
   const Location binary = Resolver::behind(thread.task, "exe");
+  confirm_wanted_program(books, thread, binary);
   const std::vector<ObjectId> files = program_files(books, thread, binary);
   const FileTree::File* wanted = books.files.tree().find(std::exchange(process.wanted_program, 0));
 
@@ -76,7 +96,7 @@ void enter_program(Books& books, Thread& thread) {
   books.sqlite.end_program(process);
   books.flows.end_program(process);
   process.threads_started = 0;
-  process.ever_threaded = false;
+  process.ever_threaded = process.has_sqlite_probe = false;
   books.inputs.on_program(process, executed);
   books.log.append(process.author, std::move(executed));
   for (const ObjectId file : files) books.flows.read(process, file, event::Direction::execute);

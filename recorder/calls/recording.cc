@@ -33,8 +33,9 @@ Reply Recording::on_call(Thread& thread, const seccomp_data& call) {
 Reply Recording::record(Thread& thread, const seccomp_data& call) {
   if (!is_native(call)) {
     log_gap(books_.log, thread.process, "foreign-calls", "it makes 32-bit system calls, which are not decoded");
-    return Reply::proceed(Blocking::maybe);
+    return is_refused(call.nr & ~x32_bit) ? Reply::answer(-ENOSYS) : Reply::proceed(Blocking::maybe);
   }
+  if (!thread.attached) log_debugger_gap(books_, thread.process);  // The debugger may be another action's.
   const Arguments arguments = arguments_of(call);
   const Trap* trap = find_trap(call.nr, arguments);
   if (trap == nullptr || (thread.process.is_resident && is_input(*trap))) return Reply::proceed();
@@ -49,7 +50,7 @@ void Recording::on_start(Thread& thread, Thread* creator) {
   if (thread.task.id() != process.pid) {
     thread.ordinal = ++process.threads_started;
     books_.log.append(process.author, event::ThreadStarted{thread.inner_id});
-    return;
+    return make_room_for(books_, process);
   }
   books_.inputs.add(process);
   Process* parent = creator == nullptr ? nullptr : &creator->process;
@@ -59,6 +60,7 @@ void Recording::on_start(Thread& thread, Thread* creator) {
     process.is_stepped = parent->is_stepped;
     process.is_overheard = parent->is_overheard;
     process.call_gate = parent->call_gate;
+    process.has_sqlite_probe = parent->has_sqlite_probe;
   }
   process.environment = parent == nullptr ? environment_ : parent->environment;
   books_.log.append(process.author,
@@ -66,6 +68,7 @@ void Recording::on_start(Thread& thread, Thread* creator) {
   books_.flows.start(process, parent);
   if (parent != nullptr && parent->is_tapped) books_.gateway.taps().rescan(process);
   if (books_.enforcer != nullptr) books_.enforcer->on_start(process, parent);
+  if (parent != nullptr) make_room_for(books_, process);
   if (thread.attached) return;
   log_debugger_gap(books_, process);
   books_.flows.rescan(process);  // It has been running for a while.
@@ -95,6 +98,7 @@ CycleReading Recording::on_cycle_read(Thread& thread) {
 
 void Recording::on_exit(Process& process, std::optional<int> exit_code) {
   if (books_.enforcer != nullptr) books_.enforcer->on_exit(process);
+  if (process.has_dumped_core) check_core_dump(books_, process);
   books_.sqlite.end_program(process);
   books_.gateway.note_exit(process);
   books_.flows.exit(process);

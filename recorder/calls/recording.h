@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "recorder/calls/descriptor_budget.h"
 #include "recorder/files/flows.h"
 #include "recorder/files/resolver.h"
 #include "recorder/gateway/gateway.h"
@@ -52,6 +53,7 @@ struct Books {
   Gateway gateway;
   Inputs inputs{log};
   sqlite::Sessions sqlite{log, files, resolver};
+  DescriptorBudget descriptors;
   std::vector<StandIn*> stand_ins;
   policy::Gate* gate = nullptr;  ///< Null in a run without a policy.
   Enforcer* enforcer = nullptr;  ///< Likewise.

@@ -1,6 +1,7 @@
 #include "recorder/calls/table.h"
 
 #include <linux/fs.h>
+#include <linux/keyctl.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -108,7 +109,9 @@ constexpr auto traps = std::to_array<Trap>({
     {SYS_clone, on_unusual_clone, {}, bits(0, CLONE_THREAD | CLONE_FILES, CLONE_THREAD)},
     {SYS_clone, on_unusual_clone, {}, bits(0, CLONE_THREAD | CLONE_FILES, CLONE_FILES)},
     {SYS_clone, on_unusual_clone, {}, bits(0, CLONE_THREAD | CLONE_VFORK | CLONE_VM, CLONE_VM)},
+    {SYS_clone, on_unusual_clone, {}, bits(0, CLONE_THREAD | CLONE_FS, CLONE_FS)},
     {SYS_chroot, on_new_root},
+    {SYS_prlimit64, on_limits_of_init, {}, equal(0, 1)},
 
     // Inputs that a replay feeds back
     {SYS_clock_gettime, on_clock_gettime},
@@ -123,6 +126,9 @@ constexpr auto traps = std::to_array<Trap>({
     // What is not followed
     {SYS_mount, on_mount},
     {SYS_move_mount, on_mount},
+    {SYS_open_tree, on_mount, {}, flag(2, OPEN_TREE_CLONE)},
+    {newer_call::open_tree_attr, on_mount},
+    {SYS_fsmount, on_mount},
     {SYS_pivot_root, on_mount},
     {SYS_setns, on_mount},
     {SYS_process_vm_readv, on_untracked_exchange},
@@ -130,11 +136,12 @@ constexpr auto traps = std::to_array<Trap>({
     {SYS_msgget, on_untracked_exchange},
     {SYS_mq_open, on_untracked_exchange},
     {SYS_add_key, on_untracked_exchange},
+    {SYS_keyctl, on_untracked_exchange, {}, equal(0, KEYCTL_READ)},
 });
 
 // These would act out of the tracer's sight: io_uring opens files in the kernel, and clone3 keeps its flags where no
 // filter can read them. Programs take ENOSYS for an older kernel, and use the calls above.
-constexpr std::array refused{SYS_io_uring_setup, SYS_clone3};
+constexpr std::array refused{SYS_io_uring_setup, SYS_io_uring_enter, SYS_io_uring_register, SYS_clone3};
 
 constexpr Trap unknown_call{.handler = on_unknown_call};
 
@@ -146,6 +153,8 @@ const Trap* find_trap(int number, const Arguments& arguments) {
       traps, [&](const Trap& trap) { return trap.number == number && trap.condition.holds(arguments); });
   return found == traps.end() ? nullptr : found;
 }
+
+bool is_refused(int number) { return std::ranges::find(refused, number) != refused.end(); }
 
 bool is_step(const Trap& trap) {
   constexpr std::array handlers{on_open,   on_openat2,    on_create,   on_link,   on_remove,

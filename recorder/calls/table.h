@@ -22,6 +22,9 @@ struct Trap {
 /// Null if the filter lets the call pass.
 const Trap* find_trap(int number, const Arguments& arguments);
 
+/// Whether the call is to fail with ENOSYS. Those that are have the same numbers in every interface.
+bool is_refused(int number);
+
 /// Whether the call marks a process's progress: one that a program makes equally often each time that it runs.
 bool is_step(const Trap& trap);
 /// Whether the call is trapped only so that a replay can give the same answer.

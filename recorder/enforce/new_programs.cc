@@ -1,9 +1,6 @@
 #include "recorder/enforce/new_programs.h"
 
-#include <elf.h>
-
 #include <algorithm>
-#include <cstring>
 
 #include "base/files.h"
 #include "base/path.h"
@@ -17,17 +14,6 @@ using CommandLine = std::vector<std::string>;
 
 bool goes_by(const Program& program, bool (*test)(std::string_view)) {
   return test(program.path) || std::ranges::any_of(program.twins, test);
-}
-
-/// The kernel's own copy of the path that `execve` was given.
-std::string executed_name(const Task& task) {
-  const std::string vector = task.entry("auxv");
-  for (size_t at = 0; at + sizeof(Elf64_auxv_t) <= vector.size(); at += sizeof(Elf64_auxv_t)) {
-    Elf64_auxv_t entry{};
-    std::memcpy(&entry, &vector[at], sizeof entry);
-    if (entry.a_type == AT_EXECFN) return task.read_path(entry.a_un.a_val).value_or("");
-  }
-  return {};
 }
 
 /// A loader's arguments, from the program on. Empty if it will run none.
@@ -103,7 +89,7 @@ std::vector<Program> NewPrograms::after_exec(const Thread& thread) {
 
   std::vector<Program> programs;
   // The kernel puts a script's name after its interpreter's.
-  const auto name = argv.empty() ? argv.end() : std::find(argv.begin() + 1, argv.end(), executed_name(task));
+  const auto name = argv.empty() ? argv.end() : std::find(argv.begin() + 1, argv.end(), task.executed_name());
   std::optional<Found> script = name == argv.end() ? std::nullopt : inspect(task, *name, {name, argv.end()});
   if (script && !script->is_elf) {
     scripts_[process] = script->program.path;

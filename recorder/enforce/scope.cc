@@ -10,6 +10,7 @@
 #include <memory>
 #include <random>
 
+#include "recorder/calls/table.h"
 #include "recorder/enforce/file_effects.h"
 #include "recorder/policy/matching.h"
 
@@ -43,9 +44,8 @@ constexpr auto loopholes = std::to_array<Loophole>({
     {SYS_userfaultfd, {}, &Scope::guards_files},
 });
 
-// A process must be able to end, and to leave a signal's handler. The filter itself fails the last two.
-constexpr std::array never_judged{SYS_exit,           SYS_exit_group, SYS_rt_sigreturn, SYS_restart_syscall,
-                                  SYS_io_uring_setup, SYS_clone3};
+// A process must be able to end, and to leave a signal's handler.
+constexpr std::array never_judged{SYS_exit, SYS_exit_group, SYS_rt_sigreturn, SYS_restart_syscall};
 
 uint64_t new_password() {
   std::random_device source;
@@ -58,7 +58,8 @@ std::set<int> calls_named_by(const policy::Policy& policy) {
   for (int number = 0; number <= newer_call::last_unknown; ++number) {
     const policy::Attempt call = policy::attempt::SystemCall{name_of_call(number)};
     const auto names_it = [&](const policy::Rule& rule) { return policy::matches(rule, call); };
-    if (std::ranges::count(never_judged, number) == 0 && std::ranges::any_of(policy.rules, names_it)) {
+    if (std::ranges::count(never_judged, number) == 0 && !is_refused(number) &&
+        std::ranges::any_of(policy.rules, names_it)) {
       numbers.insert(number);
     }
   }

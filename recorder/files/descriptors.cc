@@ -25,7 +25,7 @@ void FlowTracker::verify(Holdings& holdings, Motion motion) {
   const Task& task = holdings.process->witness->task;
   const auto in_place = [&](const Hold& hold) {
     if (hold.is_memory) return true;
-    if (hold.fd < 0) return hold.mapped && task.maps_inode(hold.state.inode);
+    if (hold.fd < 0) return hold.may_be_mapped() && task.maps_inode(hold.state.inode);
     const std::optional<FileState> state = stat_file(task.directory()->get(), fmt::format("fd/{}", hold.fd), true);
     return state && same_inode(*state, hold.state);
   };
@@ -53,7 +53,8 @@ void FlowTracker::reconcile(Holdings& holdings, Motion motion) {
   }
   credit(holdings, motion);
   release_if(holdings, [&](const Hold& hold) {
-    return hold.fd < 0 && !hold.is_memory && !(hold.mapped && process.witness->task.maps_inode(hold.state.inode));
+    return hold.fd < 0 && !hold.is_memory &&
+           !(hold.may_be_mapped() && process.witness->task.maps_inode(hold.state.inode));
   });
 
   holdings.open_files.clear();
@@ -149,18 +150,19 @@ bool FlowTracker::may_have_read(Process& process) {
   return !traffic || !held.traffic || held.uncounted || traffic->read != held.traffic->read;
 }
 
-// Whoever still has the file open for reading, as `tail -f` does, will see what is written from now on.
+// Whoever still has the file open for reading, as `tail -f` does, or mapped, will see what is written from now on.
 void FlowTracker::wake_readers(ObjectId file) {
   for (auto& [id, held] : processes_) {
     const auto is_it = [&](const Hold& hold) { return hold.file == file && hold.mode.reads; };
-    if (!held.read_files.contains(file) || std::ranges::any_of(held.holds, is_it)) continue;
+    if (!held.may_map(file) || std::ranges::any_of(held.holds, is_it)) continue;
     const FileState state = written_.look(file);
-    const std::vector<Descriptor> table = list_descriptors(*held.process);
+    const std::vector<Descriptor> table =
+        held.read_files.contains(file) ? list_descriptors(*held.process) : std::vector<Descriptor>();
     const auto open = std::ranges::find_if(table, [&](const Descriptor& descriptor) {
       return !descriptor.mode.writes && same_inode(descriptor.state, state);
     });
     const bool mapped = std::ranges::count(held.mapped_files, file) > 0;
-    if (open == table.end() && !mapped) continue;
+    if (open == table.end() && !mapped && !held.process->witness->task.maps_inode(state.inode)) continue;
     add(held, {.fd = open == table.end() ? -1 : open->number,
                .state = state,
                .file = file,

@@ -37,6 +37,9 @@ void FlowTracker::start(Process& process, Process* parent) {
     child.holds.push_back(std::move(hold));
   }
   if (observer_ != nullptr) observer_->on_copy(*parent, process);
+  for (const std::shared_ptr<FileSet>& files : inherited.mappable) {
+    if (!files->empty()) child.mappable.insert(child.mappable.end() - 1, files);
+  }
   child.mapped_files = inherited.mapped_files;
   for (const auto& files : {inherited.open_files, inherited.mapped_files}) {
     for (const ObjectId file : files) child.read_files.emplace(file, inherited.read_files.at(file));
@@ -55,6 +58,7 @@ void FlowTracker::end_program(Process& process) {
   held.read_files.clear();
   held.open_files.clear();
   held.mapped_files.clear();
+  held.mappable = {std::make_shared<FileSet>()};
   held.traffic = process.witness->task.traffic();  // The kernel's reading of the program counts too.
   held.uncounted = false;
 }
@@ -113,7 +117,9 @@ void FlowTracker::rescan(Process& process) { reconcile(holdings(process), Motion
 
 void FlowTracker::read(Process& process, ObjectId file, event::Direction direction) {
   if (observer_ != nullptr) observer_->on_moves({{&process, process.author, {file}}});
-  const auto [known, is_new] = holdings(process).read_files.try_emplace(file);
+  Holdings& held = holdings(process);
+  const auto [known, is_new] = held.read_files.try_emplace(file);
+  if (is_new) held.mappable.back()->insert(file);
   const bool is_repeat = !is_new && known->second > ledger_.last_event(file) && !written_.contains(file);
   if (is_repeat && !process.is_resident) return;  // A resident may be reading it for another call.
   const Sequence sequence = log_.next_sequence();
@@ -178,6 +184,16 @@ void FlowTracker::mark_mapped(Process& process, int fd) {
   for (Hold& hold : held.holds) hold.mapped = hold.mapped || hold.file == file;
   if (held.read_files.contains(file) && std::ranges::count(held.mapped_files, file) == 0)
     held.mapped_files.push_back(file);
+}
+
+bool FlowTracker::Holdings::may_map(ObjectId file) const {
+  return std::ranges::any_of(mappable, [&](const std::shared_ptr<FileSet>& files) { return files->contains(file); });
+}
+
+bool FlowTracker::has_exposed_memory(const Process& process) {
+  const Holdings& held = holdings(process);
+  return std::ranges::any_of(held.holds, &Hold::is_memory) ||
+         written_.any_of([&](ObjectId file) { return held.may_map(file); });
 }
 
 void FlowTracker::send(Process& process, const std::shared_ptr<Channel>& inbox) {

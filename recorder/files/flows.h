@@ -10,6 +10,7 @@
 #include <memory>
 #include <optional>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "recorder/files/channels.h"
@@ -68,6 +69,10 @@ class FlowTracker {
   const Process* holder_of(const Endpoint& endpoint, const Process& except);
 
   bool is_being_written(ObjectId file) const { return written_.has_writers(file); }
+  /// Whether the process can have the file mapped. No call that maps one privately is trapped.
+  bool may_map(const Process& process, ObjectId file) { return holdings(process).may_map(file); }
+  /// Whether another process may be able to change some of its memory: what is shared, or mapped from a file.
+  bool has_exposed_memory(const Process& process);
   /// Lets the file's last writers, if they have closed it, be seen to have done so.
   void notice_closes(ObjectId file);
   /// As `notice_closes`, and stores what a process of `action` is about to build on, if another action wrote it.
@@ -112,7 +117,13 @@ class FlowTracker {
     Nanoseconds looked = 0;  ///< When `state` was taken.
     std::optional<Span> read;
     std::optional<Span> written;
+
+    /// Whether a mapping can keep it alive. Even a private one shows what others write, in pages that it has not
+    /// changed.
+    bool may_be_mapped() const { return mapped || (file != 0 && !mode.writes); }
   };
+
+  using FileSet = std::unordered_set<ObjectId>;
 
   struct Holdings {
     Process* process = nullptr;
@@ -123,10 +134,14 @@ class FlowTracker {
     std::unordered_map<ObjectId, Sequence> read_files;
     std::vector<ObjectId> open_files;    ///< Those of them that the last scan found open.
     std::vector<ObjectId> mapped_files;  ///< Those of them that it mapped shared.
+    /// The files that its program has opened for reading: in each process that it was forked from, and last in this.
+    std::vector<std::shared_ptr<FileSet>> mappable{std::make_shared<FileSet>()};
     std::map<std::shared_ptr<Channel>, Span> datagrams;
     std::optional<Traffic> traffic;
     bool uncounted = false;
     size_t skipped_checkpoints = 0;
+
+    bool may_map(ObjectId file) const;
   };
 
   struct Descriptor {

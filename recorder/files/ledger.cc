@@ -19,6 +19,14 @@
 namespace backtrail::recorder {
 namespace {
 
+/// Holes cost a program nothing to make, and the recorder as long to read as data.
+constexpr uint64_t most_gibibytes_of_holes = 4;
+
+bool is_too_sparse(const FileState& file) {
+  constexpr uint64_t block_size = 512;
+  return file.size > file.blocks * block_size + (most_gibibytes_of_holes << 30);
+}
+
 bool same_attributes(const FileState& a, const FileState& b) {
   return std::tie(a.mode, a.uid, a.gid, a.size, a.modified) == std::tie(b.mode, b.uid, b.gid, b.size, b.modified);
 }
@@ -283,6 +291,13 @@ void FileLedger::enter_restoration(Author author, ObjectId file, const Location&
 
 FileState FileLedger::with_content(Author author, ObjectId file, FileState state, int pinned) {
   if (state.kind != FileKind::regular) return state;
+  if (is_too_sparse(state)) {
+    const std::string detail =
+        fmt::format("a changed file has over {} GiB of holes, and is not read", most_gibibytes_of_holes);
+    log_.append(author, event::Gap{.kind = "unreadable-file", .detail = detail, .hides_flows = false});
+    state.content.reset();
+    return state;
+  }
   const pid_t lessee = has_leases_ ? holder_of_write_lease(state) : 0;
   if (const Fd readable = lessee != 0 ? borrow_for_reading(lessee, state) : reopen_for_reading(pinned)) {
     state.content = is_excluded(file) ? hash_file(readable.get()) : log_.put_file(readable.get());

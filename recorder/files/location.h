@@ -18,6 +18,8 @@ struct Location {
   /// Whether `name` is one of /proc's links to an open file, which `path` then only describes.
   bool is_descriptor = false;
   std::optional<FileState> state;  ///< At the last look. Empty if nothing was there.
+  /// Whether the way led through a descriptor or directory of another process, which can swap those unseen.
+  bool rests_on_others = false;
 
   /// The same place, looked at again.
   Location again() const;

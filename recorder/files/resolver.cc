@@ -42,6 +42,15 @@ class Walk {
       : task_(task), root_(std::move(root)), here_(std::move(start)), rest_(path), scrutiny_(scrutiny) {}
 
   std::optional<Location> finish(FinalLink final_link) {
+    std::optional<Location> place = go_to_end(final_link);
+    if (!rests_on_others_) return place;
+    if (place) place->rests_on_others = true;
+    if (scrutiny_ != nullptr) scrutiny_->rests_on_others = true;
+    return place || scrutiny_ != nullptr ? place : refuse(EAGAIN);
+  }
+
+ private:
+  std::optional<Location> go_to_end(FinalLink final_link) {
     for (bool fresh = true;;) {
       if (scrutiny_ != nullptr && here_.path.empty()) return refuse(ENOENT);
       if (!trim()) return Location{.path = here_.path, .directory = here_.fd}.again();
@@ -61,7 +70,7 @@ class Walk {
         if (!is_link) return refuse(place.state ? ENOTDIR : errno);
         if (++links_ > most_links) return refuse(ELOOP);
         if (here_.path.starts_with("/proc/")) {  // These links lead to an open file, whatever their text says.
-          if (scrutiny_ != nullptr && !is_within(here_.path, own_directory_)) scrutiny_->rests_on_others = true;
+          rests_on_others_ = rests_on_others_ || !is_within(here_.path, own_directory_);
           if (rest_.empty()) return behind_link(here_.fd, name);
           std::optional<Directory> beyond = enter_link(*here_.fd, name);
           if (!beyond) return std::nullopt;
@@ -75,7 +84,6 @@ class Walk {
     }
   }
 
- private:
   static std::optional<Location> refuse(int code) {
     errno = code;
     return std::nullopt;
@@ -102,7 +110,7 @@ class Walk {
 
   void enter_own_directory(bool of_thread) {
     if (scrutiny_ == nullptr) {
-      here_ = {task_.directory(), "/proc/self"};
+      here_ = {task_.directory(), own_directory_};
       return;
     }
     const std::string status = task_.entry("status");
@@ -139,7 +147,8 @@ class Walk {
   Directory here_;
   std::string rest_;
   Scrutiny* scrutiny_;
-  std::string own_directory_;
+  std::string own_directory_ = "/proc/self";
+  bool rests_on_others_ = false;
   int links_ = 0;
 };
 

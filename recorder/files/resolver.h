@@ -28,6 +28,7 @@ class Resolver {
   void expect_other_roots() { roots_differ_ = true; }
 
   /// Empty, with errno set, if a directory on the way cannot be entered. An empty path means `directory` itself.
+  /// Without scrutiny, the error is EAGAIN if it rests on another process.
   std::optional<Location> resolve(const Task& task, int directory, std::string_view path, FinalLink final_link,
                                   Scrutiny* scrutiny = nullptr) const;
 

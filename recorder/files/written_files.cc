@@ -18,6 +18,11 @@ std::vector<ObjectId> WrittenFiles::all() const {
   return files;
 }
 
+bool WrittenFiles::any_of(const std::function<bool(ObjectId)>& test) const {
+  return std::ranges::any_of(files_,
+                             [&](const auto& entry) { return !entry.second.writers.empty() && test(entry.first); });
+}
+
 ActionIndex WrittenFiles::pending_action(ObjectId file) const {
   const auto found = files_.find(file);
   return found != files_.end() && found->second.pending ? found->second.pending->author.action : 0;

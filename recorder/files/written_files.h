@@ -19,6 +19,8 @@ class WrittenFiles {
   bool contains(ObjectId file) const { return files_.contains(file); }
   bool has_writers(ObjectId file) const { return contains(file) && !files_.at(file).writers.empty(); }
   std::vector<ObjectId> all() const;
+  /// Whether any of the files that have writers passes the test.
+  bool any_of(const std::function<bool(ObjectId)>& test) const;
   /// The action whose writes are not yet stored, or 0.
   ActionIndex pending_action(ObjectId file) const;
   /// As it is now, without content.

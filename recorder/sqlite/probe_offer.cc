@@ -148,7 +148,9 @@ Fd ProbeOffer::offer(const Call& call, const std::string& path, const std::optio
   const Fitting& fitting = fittings_[key];
   if (!fitting.probe) return decline(fitting.obstacle);
   Fd probe = reopen_for_reading(fitting.probe.get());
-  return probe ? std::move(probe) : decline("the probe cannot be opened");
+  if (!probe) return decline("the probe cannot be opened");
+  call.process().has_sqlite_probe = true;
+  return probe;
 }
 
 }  // namespace backtrail::recorder::sqlite

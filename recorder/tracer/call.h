@@ -62,6 +62,8 @@ struct Reply {
   bool is_exclusive = false;
   /// Runs at the last moment before a watched call. The completion then runs even if the call is interrupted.
   std::function<void()> preparation;
+  /// Whether the call could change what an open finds that has a `foreseen_path`. It then waits until that is over.
+  std::function<bool(const Thread& opener)> misleads;
   /// Files of ours that take the place of the thread's descriptors, by number, before the call runs.
   std::vector<std::pair<int, std::shared_ptr<const Fd>>> replacements;
 

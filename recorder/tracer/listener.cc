@@ -32,6 +32,10 @@ std::optional<seccomp_notif> Listener::receive() const {
   throw SystemError(errno, "receive a trapped system call");
 }
 
+bool Listener::is_waiting(uint64_t id) const {
+  return retry([&] { return ::ioctl(fd(), SECCOMP_IOCTL_NOTIF_ID_VALID, &id); }) == 0;
+}
+
 void Listener::let_run(uint64_t id) const { send(fd(), {.id = id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE}); }
 
 void Listener::answer(uint64_t id, int64_t result) const {

@@ -19,6 +19,8 @@ class Listener {
   bool has_call() const;
   /// Call only when the descriptor is readable. Empty if a signal took the call back in the meantime.
   std::optional<seccomp_notif> receive() const;
+  /// Whether the thread still waits, and its id therefore still means that thread.
+  bool is_waiting(uint64_t id) const;
   // An answer to a thread that has since been killed is lost, which does no harm.
   void let_run(uint64_t id) const;
   void answer(uint64_t id, int64_t result) const;

@@ -34,7 +34,11 @@ struct Process {
   bool is_overheard = false;   ///< Likewise, for what it prints to a terminal that is not ours.
   bool needs_rousing = false;  ///< Whether that must hold at once, even for threads that are running or asleep.
   bool wants_cycle_traps = false;
-  Address call_gate = 0;       ///< A `syscall` instruction in its address space, or 0.
+  Address call_gate = 0;  ///< A `syscall` instruction in its address space, or 0.
+  bool has_sqlite_probe = false;
+  bool has_dumped_core = false;
+  /// By threads other than the main one, whose id will mean the new program if one of them succeeds.
+  int execs_under_way = 0;
   std::set<std::string> gaps;  ///< The kinds already logged.
 
   bool shows_results() const { return is_stepped || is_tapped || is_overheard; }
@@ -50,6 +54,8 @@ struct Thread {
   bool attached = true;  ///< False once ptrace has stepped aside for a debugger.
   /// What a sentry has allowed of the call at hand, which may come to it many times. Emptied once the call is over.
   std::set<std::string> cleared;
+  /// Where an open that was let run unwatched is expected to lead, until the thread is known to be past it.
+  std::optional<std::string> foreseen_path;
 };
 
 }  // namespace backtrail::recorder

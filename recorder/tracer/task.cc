@@ -1,5 +1,6 @@
 #include "recorder/tracer/task.h"
 
+#include <elf.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -7,6 +8,7 @@
 #include <algorithm>
 #include <charconv>
 #include <climits>
+#include <cstring>
 
 #include "base/error.h"
 #include "base/files.h"
@@ -113,6 +115,16 @@ std::optional<TaskStatus> Task::status() const {
                     .caught_signals = field(text, "\nSigCgt:", 16)};
 }
 
+std::string Task::executed_name() const {
+  const std::string vector = entry("auxv");
+  for (size_t at = 0; at + sizeof(Elf64_auxv_t) <= vector.size(); at += sizeof(Elf64_auxv_t)) {
+    Elf64_auxv_t item{};
+    std::memcpy(&item, &vector[at], sizeof item);
+    if (item.a_type == AT_EXECFN) return read_path(item.a_un.a_val).value_or("");
+  }
+  return {};
+}
+
 char Task::state() const {
   const std::string stat = entry("stat");
   const size_t name_end = stat.rfind(") ");
@@ -130,8 +142,9 @@ std::optional<Traffic> Task::traffic() {
   return Traffic{.read = field(text, "rchar:"), .written = field(text, "wchar:")};
 }
 
-bool Task::is_nonblocking(int fd) const {
-  return (field(entry(fmt::format("fdinfo/{}", fd)), "flags:", 8) & O_NONBLOCK) != 0;
+std::optional<int> Task::open_flags(int fd) const {
+  const std::string description = entry(fmt::format("fdinfo/{}", fd));
+  return description.empty() ? std::nullopt : std::optional(static_cast<int>(field(description, "flags:", 8)));
 }
 
 bool Task::is_byte_stream(int fd) const {

@@ -1,6 +1,7 @@
 // Looking into another thread, which may die at any moment: every answer can be "unknown".
 #pragma once
 
+#include <fcntl.h>
 #include <sys/types.h>
 #include <sys/uio.h>
 
@@ -66,12 +67,16 @@ class Task {
   /// An entry that is a list of strings, each ended by a zero byte.
   std::vector<std::string> words(const std::string& name) const;
   std::optional<TaskStatus> status() const;
+  /// The kernel's own copy of the path that `execve` was given.
+  std::string executed_name() const;
   /// The letter that `ps` shows, which is 'X' for a thread that has gone.
   char state() const;
   std::optional<Traffic> traffic();
   /// Keeps the traffic of a dead thread for after it is reaped.
   void remember_traffic() { final_traffic_ = traffic(); }
-  bool is_nonblocking(int fd) const;
+  /// Those that a descriptor keeps, such as O_RDWR and O_APPEND.
+  std::optional<int> open_flags(int fd) const;
+  bool is_nonblocking(int fd) const { return (open_flags(fd).value_or(0) & O_NONBLOCK) != 0; }
   /// Whether it is a pipe, a terminal or a stream socket.
   bool is_byte_stream(int fd) const;
   uint64_t position(int fd) const;

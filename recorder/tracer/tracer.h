@@ -96,7 +96,7 @@ class Tracer {
 
   struct TracedProcess {
     Process process;
-    Fd life;  ///< A pidfd, for a process whose exit ptrace will not report.
+    Fd life;  ///< A pidfd, for a process whose exit ptrace may not report.
   };
 
   static constexpr int call_boundary = SIGTRAP | 0x80;
@@ -118,6 +118,9 @@ class Tracer {
   void empty_queues();
   /// Returns whether it will now report a stop.
   static bool halt(Tracee& tracee);
+  /// Puts their stops by. Returns false if one of them does not come to a stop.
+  bool await_halts(std::set<pid_t> running);
+  void finish_opens(const std::function<bool(const Thread&)>& is_at_stake);
   void forewarn_parent(const Task& dead);
   void await_rest(const Task& task);
 
@@ -140,8 +143,9 @@ class Tracer {
   bool step_to_call_boundary(pid_t thread);
 
   Tracee* find(pid_t thread);
-  Tracee* adopt(pid_t thread, ActionIndex action);
+  Tracee* adopt(Task task, ActionIndex action);
   Tracee& add(Task task, const TaskStatus& status, Thread* creator, ActionIndex action, bool attached = true);
+  void leave_event_stop(Tracee& tracee, int signal);
   void claim_orphans(Tracee& dying);
   void mark_detached(Tracee& tracee);
   void end_thread(pid_t thread, std::optional<int> exit_code);
@@ -155,7 +159,7 @@ class Tracer {
   std::map<pid_t, TracedProcess> processes_;
   ProcessId last_process_ = 0;
   std::set<ActionIndex> doomed_;
-  std::set<pid_t> unclaimed_;  ///< New threads that stopped before their creator reported them.
+  std::map<pid_t, int> unclaimed_;  ///< New threads that stopped before their creator reported them, and the signal.
   std::deque<Stop> put_by_;
   std::set<pid_t> postponed_;
   bool has_emptied_queues_ = false;  ///< Since the loop last polled.

@@ -4,9 +4,19 @@
 #include <algorithm>
 #include <csignal>
 
+#include "base/files.h"
 #include "recorder/tracer/tracer.h"
 
 namespace backtrail::recorder {
+namespace {
+
+bool may_share_pid_namespace(const Task& one, const Task& other) {
+  const std::optional<std::string> first = read_link(one.directory()->get(), "ns/pid");
+  const std::optional<std::string> second = read_link(other.directory()->get(), "ns/pid");
+  return !first || !second || first == second;
+}
+
+}  // namespace
 
 Tracer::Tracer(Observer& observer, Sentry* sentry)
     : observer_(observer), sentry_(sentry), child_signals_(catch_signals({SIGCHLD})) {
@@ -36,7 +46,10 @@ void Tracer::watch(Poller& poller) {
   }
   for (const auto& entry : processes_) {
     if (!entry.second.life) continue;
-    poller.watch(entry.second.life.get(), POLLIN, [this, pid = entry.first](short) { end_thread(pid, std::nullopt); });
+    poller.watch(entry.second.life.get(), POLLIN, [this, pid = entry.first](short) {
+      handle_stops();  // They have its status, if its main thread is still ours.
+      end_thread(pid, std::nullopt);
+    });
   }
 }
 
@@ -56,13 +69,17 @@ Tracer::Tracee* Tracer::receive(ActionIndex action, const std::shared_ptr<Listen
     end_thread(id, std::nullopt);
     tracee = nullptr;
   }
-  if (tracee == nullptr) tracee = adopt(id, action);
+  if (tracee == nullptr) {
+    Task task(id);
+    if (listener->is_waiting(request->id)) tracee = adopt(std::move(task), action);
+  }
   if (tracee == nullptr) {
     listener->answer(request->id, -ESRCH);
     return nullptr;
   }
 
   tracee->thread.process.witness = &tracee->thread;
+  tracee->thread.foreseen_path.reset();
   tracee->interruptions.on_call(tracee->thread.task);
   if (!tracee->thread.attached && tracee->completion) std::exchange(tracee->completion, {})(std::nullopt);
   tracee->waiting = {listener, request->id, request->data};
@@ -76,12 +93,20 @@ void Tracer::retry_postponed() {
       begin_program(*tracee);
       if (!put_by_.empty()) handle_stops();
     } else if (tracee != nullptr && tracee->waiting) {
-      dispatch(*tracee, *std::exchange(tracee->waiting, std::nullopt));
+      // A thread that we trace keeps its id until we reap it. Another's id may be a stranger's by now.
+      const Notification notification = *std::exchange(tracee->waiting, std::nullopt);
+      if (tracee->thread.attached || notification.listener->is_waiting(notification.id))
+        dispatch(*tracee, notification);
     }
   }
 }
 
 void Tracer::dispatch(Tracee& tracee, const Notification& notification) {
+  // An answer written to the main thread's memory could land in the program that takes its place.
+  const Process& process = tracee.thread.process;
+  if (process.execs_under_way > 0 && tracee.thread.task.id() == process.pid) {
+    return carry_out(tracee, notification, Reply::postpone());
+  }
   std::optional<Reply> ruling = sentry_ == nullptr ? std::nullopt : sentry_->screen(tracee.thread, notification.call);
   carry_out(tracee, notification, ruling ? std::move(*ruling) : observer_.on_call(tracee.thread, notification.call));
   if (std::exchange(owes_a_look_, false)) handle_stops();
@@ -110,19 +135,24 @@ void Tracer::carry_out(Tracee& tracee, const Notification& notification, Reply r
 }
 
 void Tracer::run_call(Tracee& tracee, const Notification& notification, Reply reply) {
+  if (reply.misleads) finish_opens(reply.misleads);
   const bool watched = reply.completion && tracee.thread.attached;
-  if (watched && reply.blocking == Blocking::maybe && !tracee.between_stops) {
+  const bool must_step = watched && reply.blocking == Blocking::maybe && !tracee.between_stops;
+  const bool is_awaited = watched && reply.blocking == Blocking::never && !(tracee.sent_back && tracee.between_stops);
+  if ((must_step || is_awaited) && ::ptrace(PTRACE_INTERRUPT, tracee.thread.task.id(), nullptr, nullptr) != 0) {
+    // No stop will come: it has been reaped, or a thread that we do not trace has taken its id by an exec.
+    mark_detached(tracee);
+    return run_call(tracee, notification, std::move(reply));
+  }
+  if (must_step) {
     // An interrupt would cut this call short, perhaps after a FIFO's other end has seen it open. So it is sent back
     // unrun, and stepped through when it comes again.
     tracee.sent_back = true;
-    ::ptrace(PTRACE_INTERRUPT, tracee.thread.task.id(), nullptr, nullptr);
     return notification.listener->answer(notification.id, restart::always);
   }
   if (reply.is_step) ++tracee.thread.process.steps;
   if (watched && reply.preparation) reply.preparation();
-  if (watched && reply.blocking == Blocking::never && !(tracee.sent_back && tracee.between_stops)) {
-    return run_to_completion(tracee, notification, reply);
-  }
+  if (is_awaited) return run_to_completion(tracee, notification, reply);
   if (reply.blocking == Blocking::maybe) {
     tracee.interruptions.may_be_waiting_in(notification.call.nr, arguments_of(notification.call), watched);
   }
@@ -134,11 +164,10 @@ void Tracer::run_call(Tracee& tracee, const Notification& notification, Reply re
   if (watched && reply.is_exclusive) await_rest(tracee.thread.task);
 }
 
-// The interrupt takes effect on the way out of the call. Waiting for it here puts all changes to files in one order,
-// which is the order of the log.
+// The thread has been interrupted, which takes effect on the way out of the call. Waiting for that here puts all
+// changes to files in one order, which is the order of the log.
 void Tracer::run_to_completion(Tracee& tracee, const Notification& notification, const Reply& reply) {
   const pid_t id = tracee.thread.task.id();
-  ::ptrace(PTRACE_INTERRUPT, id, nullptr, nullptr);
   notification.listener->let_run(notification.id);
   const std::optional<Stop> stop = await_stop(id);
 
@@ -198,14 +227,17 @@ void Tracer::show_result(Tracee& tracee, Registers& registers) {
 }
 
 void Tracer::hand_over(Tracee& caller, const Notification& notification, pid_t inner_id) {
-  const auto found =
-      std::ranges::find_if(tracees_, [&](const auto& entry) { return entry.second.thread.inner_id == inner_id; });
+  const auto found = std::ranges::find_if(tracees_, [&](const auto& entry) {
+    const Thread& thread = entry.second.thread;
+    return thread.inner_id == inner_id && may_share_pid_namespace(thread.task, caller.thread.task);
+  });
   Tracee* target = caller.thread.inner_id == inner_id ? &caller : found == tracees_.end() ? nullptr : &found->second;
-  if (target == nullptr || !target->thread.attached) return notification.listener->let_run(notification.id);
-
   // Only a stopped thread can be detached, and the caller cannot stop until its call is answered.
+  if (target == nullptr || !target->thread.attached ||
+      ::ptrace(PTRACE_INTERRUPT, target->thread.task.id(), nullptr, nullptr) != 0) {
+    return notification.listener->let_run(notification.id);
+  }
   target->leaving = true;
-  ::ptrace(PTRACE_INTERRUPT, target->thread.task.id(), nullptr, nullptr);
   if (target == &caller) {
     notification.listener->answer(notification.id, restart::always);
   } else {

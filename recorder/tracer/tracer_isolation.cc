@@ -68,6 +68,22 @@ Isolation Tracer::isolate(const Thread& caller, Company company) {
     if (!tracee.thread.attached) return Isolation::failed;
     if (std::ranges::count(put_by_, id, &Stop::thread) == 0 && halt(tracee)) running.insert(id);
   }
+  return await_halts(std::move(running)) ? Isolation::achieved : Isolation::failed;
+}
+
+// A thread that was let run has been woken, so if it sleeps again it is past its open. Only the others cost a stop.
+void Tracer::finish_opens(const std::function<bool(const Thread&)>& is_at_stake) {
+  std::set<pid_t> running;
+  for (auto& [id, tracee] : tracees_) {
+    if (!tracee.thread.foreseen_path || !tracee.thread.attached || !is_at_stake(tracee.thread)) continue;
+    tracee.thread.foreseen_path.reset();
+    const char state = tracee.thread.task.state();
+    if ((state == 'R' || state == 'D') && halt(tracee)) running.insert(id);
+  }
+  if (!running.empty()) await_halts(std::move(running));
+}
+
+bool Tracer::await_halts(std::set<pid_t> running) {
   for (const Nanoseconds deadline = now(CLOCK_MONOTONIC) + longest_halting; !running.empty();) {
     owes_a_look_ = true;
     if (const std::optional<Stop> stop = next_stop(false)) {
@@ -76,10 +92,10 @@ Isolation Tracer::isolate(const Thread& caller, Company company) {
     } else if (!await_child_signal()) {
       // Nothing reports a main thread that ends before the rest, or a thread that another's exec has replaced.
       std::erase_if(running, [&](pid_t id) { return has_ended(tracees_.at(id).thread.task); });
-      if (now(CLOCK_MONOTONIC) > deadline) return Isolation::failed;
+      if (now(CLOCK_MONOTONIC) > deadline) return false;
     }
   }
-  return Isolation::achieved;
+  return true;
 }
 
 // The thread is being stepped, so it cannot get past the end of the call. If it sleeps, it has found its file by then.

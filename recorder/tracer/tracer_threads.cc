@@ -16,6 +16,9 @@ namespace {
 constexpr long ptrace_options = PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC | PTRACE_O_TRACECLONE |
                                 PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK;
 
+/// Threads that do nothing but stop must not keep the loop from its clients and timeouts.
+constexpr int most_stops_in_a_turn = 256;
+
 /// The thread id that the current fork or exec stop is about. 0 if the thread has been killed since.
 pid_t event_subject(pid_t thread) {
   unsigned long message = 0;
@@ -79,6 +82,7 @@ std::optional<Tracer::Stop> Tracer::next_stop(bool wait) {
   if (Tracee* tracee = dead ? find(info.si_pid) : nullptr) {
     tracee->thread.task.remember_traffic();
     Process& process = tracee->thread.process;
+    process.has_dumped_core = process.has_dumped_core || info.si_code == CLD_DUMPED;
     if (process.pid == info.si_pid) observer_.on_death(process, info.si_code == CLD_EXITED ? 0 : info.si_status);
     if (process.pid == info.si_pid && sentry_ != nullptr) forewarn_parent(tracee->thread.task);
   }
@@ -94,12 +98,13 @@ std::optional<Tracer::Stop> Tracer::await_stop(pid_t thread) {
 }
 
 void Tracer::handle_stops() {
-  for (;;) {
+  for (int count = 0; count < most_stops_in_a_turn || !put_by_.empty(); ++count) {
     const std::optional<Stop> stop = put_by_.empty() ? next_stop(false) : put_by_.front();
     if (!stop) return;
     if (!put_by_.empty()) put_by_.pop_front();
     on_stop(*stop);
   }
+  ::raise(SIGCHLD);  // Brings the loop back for the rest.
 }
 
 void Tracer::on_stop(const Stop& stop) {
@@ -107,13 +112,14 @@ void Tracer::on_stop(const Stop& stop) {
     unclaimed_.erase(stop.thread);
     return end_thread(stop.thread, shell_status(stop.status));
   }
+  const int signal = WSTOPSIG(stop.status);
   Tracee* tracee = find(stop.thread);
   if (tracee == nullptr) {
-    unclaimed_.insert(stop.thread);
+    unclaimed_[stop.thread] = signal;
     return;
   }
   tracee->thread.process.witness = &tracee->thread;
-  const int signal = WSTOPSIG(stop.status);
+  tracee->thread.foreseen_path.reset();
   switch (stop.status >> 16) {
     case PTRACE_EVENT_CLONE:
     case PTRACE_EVENT_FORK:
@@ -131,9 +137,7 @@ void Tracer::on_stop(const Stop& stop) {
       if (std::exchange(tracee->is_roused, false) || tracee->leaving || signal != SIGTRAP)
         repair_interruption(*tracee, signal == SIGTRAP ? 0 : signal);
       if (tracee->leaving) set_cycle_traps(*tracee, false);
-      if (signal == SIGTRAP || tracee->leaving) return resume(*tracee);
-      ::ptrace(PTRACE_LISTEN, stop.thread, nullptr, nullptr);  // Stopped by job control, until SIGCONT.
-      return;
+      return leave_event_stop(*tracee, signal);
     default:
       if (signal != call_boundary) return on_signal(*tracee, signal);
       on_call_boundary(*tracee);
@@ -144,6 +148,12 @@ void Tracer::on_stop(const Stop& stop) {
       if (tracee->is_halted && !tracee->between_stops) ::ptrace(PTRACE_INTERRUPT, stop.thread, nullptr, nullptr);
       return resume(*tracee);
   }
+}
+
+// Any signal but SIGTRAP means that job control has stopped the process, until SIGCONT. A thread can be born so.
+void Tracer::leave_event_stop(Tracee& tracee, int signal) {
+  if (signal == SIGTRAP || tracee.leaving) return resume(tracee);
+  ::ptrace(PTRACE_LISTEN, tracee.thread.task.id(), nullptr, nullptr);
 }
 
 void Tracer::on_signal(Tracee& tracee, int signal) {
@@ -164,7 +174,7 @@ void Tracer::on_clone(Tracee& creator, bool is_vfork) {
   if (!status || status->tracer == 0) return;  // Killed and reaped before it ever ran.
   Tracee& child = add(std::move(task), *status, &creator.thread, creator.thread.process.author.action);
   if (is_vfork) child.thread.process.borrows_memory = true;
-  if (unclaimed_.erase(id) > 0) resume(child);
+  if (const auto first_stop = unclaimed_.extract(id)) leave_event_stop(child, first_stop.mapped());
 }
 
 // Whichever thread called exec now has the main thread's id, and the others are gone.
@@ -172,9 +182,14 @@ void Tracer::on_exec(Tracee& leader) {
   const pid_t former = event_subject(leader.thread.task.id());
   if (Tracee* caller = former == leader.thread.task.id() ? nullptr : find(former)) {
     leader.traps_cycles = caller->traps_cycles;
-    forget(*caller);
     leader.thread.task = Task(leader.thread.task.id());
   }
+  // Nothing reports the end of the caller's old id, or of threads that a debugger held, as it may have the main one.
+  for (const Thread* thread : std::vector(leader.thread.process.threads)) {
+    if (thread != &leader.thread) forget(tracees_.at(thread->task.id()));
+  }
+  leader.thread.attached = true;
+  leader.thread.process.execs_under_way = 0;
   leader.completion = {};
   leader.interruptions = {};
   leader.sent_back = leader.between_stops = leader.awaits_vfork = false;
@@ -241,11 +256,12 @@ Tracer::Tracee* Tracer::find(pid_t thread) {
 }
 
 // A thread that no fork announced: an action's first, one made with CLONE_UNTRACED, or a debugged one's child.
-Tracer::Tracee* Tracer::adopt(pid_t thread, ActionIndex action) {
-  Task task(thread);
+Tracer::Tracee* Tracer::adopt(Task task, ActionIndex action) {
+  const pid_t thread = task.id();
   const std::optional<TaskStatus> status = task.status();
   if (!status) return nullptr;
-  if (status->process != thread && find(status->process) == nullptr && adopt(status->process, action) == nullptr) {
+  if (status->process != thread && find(status->process) == nullptr &&
+      adopt(Task(status->process), action) == nullptr) {
     return nullptr;
   }
   const auto in_action = [&](const auto& entry) { return entry.second.process.author.action == action; };
@@ -283,7 +299,7 @@ Tracer::Tracee& Tracer::add(Task task, const TaskStatus& status, Thread* creator
 // A thread that is killed in the middle of a fork never reports it, and the child would stay stopped for ever.
 void Tracer::claim_orphans(Tracee& dying) {
   const Process& process = dying.thread.process;
-  for (const pid_t id : std::set(unclaimed_)) {
+  for (const auto& [id, signal] : std::map(unclaimed_)) {
     Task task(id);
     const std::optional<TaskStatus> status = task.status();
     if (!status) continue;
@@ -292,7 +308,7 @@ void Tracer::claim_orphans(Tracee& dying) {
     unclaimed_.erase(id);
     Tracee& orphan = add(std::move(task), *status, &dying.thread, process.author.action);
     orphan.thread.process.borrows_memory = true;  // Nothing says how it was made.
-    resume(orphan);
+    leave_event_stop(orphan, signal);
   }
 }
 
@@ -300,8 +316,10 @@ void Tracer::mark_detached(Tracee& tracee) {
   tracee.thread.attached = false;
   tracee.leaving = false;
   tracee.sent_back = tracee.between_stops = false;
+  // Any thread can become the main one, by an exec.
   const pid_t pid = tracee.thread.process.pid;
-  if (tracee.thread.task.id() == pid) processes_.at(pid).life = Fd(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));
+  Fd& life = processes_.at(pid).life;
+  if (!life) life = Fd(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));
 }
 
 void Tracer::end_thread(pid_t thread, std::optional<int> exit_code) {

@@ -16,11 +16,10 @@ namespace backtrail::recorder {
 using Address = uint64_t;
 using Arguments = std::array<uint64_t, 6>;
 
+constexpr int x32_bit = 0x40000000;
+
 /// False for the 32-bit and x32 interfaces, whose numbers and layouts differ.
-inline bool is_native(const seccomp_data& call) {
-  constexpr int x32_bit = 0x40000000;
-  return call.arch == AUDIT_ARCH_X86_64 && (call.nr & x32_bit) == 0;
-}
+inline bool is_native(const seccomp_data& call) { return call.arch == AUDIT_ARCH_X86_64 && (call.nr & x32_bit) == 0; }
 
 inline Arguments arguments_of(const seccomp_data& call) {
   return {call.args[0], call.args[1], call.args[2], call.args[3], call.args[4], call.args[5]};
