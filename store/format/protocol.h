@@ -14,10 +14,13 @@
 
 namespace backtrail {
 
+// analysis/ has a Record too. Under one name, the linker would give both the same destructor.
+inline namespace stored {
 struct Record {
   std::string key;
   std::string value;
 };
+}  // namespace stored
 
 namespace request {
 
