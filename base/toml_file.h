@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/spelling.h"
+#include "base/toml_depth.h"
 
 namespace backtrail {
 
@@ -26,6 +27,9 @@ class TomlFile {
   toml::table parse(std::string_view text, const std::string& hint) const {
     if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
       throw Error(name_ + " is in UTF-16", "save it as UTF-8");
+    if (const std::optional<size_t> line = line_of_too_deep_key(text)) {
+      throw Error(fmt::format("{}:{}: a key has over {} parts", name_, *line, most_key_parts), hint);
+    }
     try {
       return toml::parse(text);
     } catch (const toml::parse_error& error) {

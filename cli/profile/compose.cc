@@ -12,6 +12,7 @@ namespace {
 
 /// Aliases let a small file name one large node many times over.
 constexpr size_t most_steps = 100'000;
+constexpr size_t bytes_in_a_step = 256;
 
 class ComposeReader {
  public:
@@ -52,6 +53,7 @@ class ComposeReader {
       if (!map.IsMap()) continue;
       step(map.size() + 1);
       for (const auto& member : map) {
+        step(member.first.Scalar().size() / bytes_in_a_step);
         if (member.first.Scalar() != "<<") {
           members.emplace(member.first.Scalar(), member.second);
           continue;
@@ -72,7 +74,8 @@ class ComposeReader {
     return items;
   }
 
-  std::string text_of(const YAML::Node& node) const {
+  std::string text_of(const YAML::Node& node) {
+    step(node.Scalar().size() / bytes_in_a_step);
     return node.IsScalar() ? interpolate(node.Scalar(), lookup_).value_or("") : "";
   }
 

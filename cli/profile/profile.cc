@@ -12,6 +12,7 @@
 #include "base/path.h"
 #include "base/spelling.h"
 #include "base/text.h"
+#include "base/toml_depth.h"
 #include "cli/network_options.h"
 
 namespace backtrail::profile {
@@ -30,6 +31,10 @@ class Reader {
   Profile read(std::string_view text) && {
     if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
       throw Error(places_.file + " is in UTF-16", "save it as UTF-8");
+    }
+    if (const std::optional<size_t> line = line_of_too_deep_key(text)) {
+      line_ = *line;
+      throw Error(at_line(fmt::format("a key has over {} parts", most_key_parts)));
     }
     try {
       read_keys(toml::parse(text));
