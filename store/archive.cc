@@ -8,6 +8,7 @@
 #include <exception>
 
 #include "base/error.h"
+#include "store/allowance.h"
 
 namespace backtrail {
 namespace {
@@ -85,7 +86,28 @@ class ArchiveInput {
     const int status = archive_read_next_header(handle_.get(), &entry);
     // It warns of a name that is not in the locale's encoding, and then gives the bytes, which is what we want.
     handle_.check(status == ARCHIVE_WARN ? ARCHIVE_OK : status);
-    return status == ARCHIVE_EOF ? nullptr : entry;
+    if (status == ARCHIVE_EOF) return nullptr;
+    stated_size_ = static_cast<uint64_t>(archive_entry_size(entry));
+    given_ = 0;
+    return entry;
+  }
+
+  /// Passes a piece of the entry on. A sparse file's map can place data far beyond its size.
+  std::string_view within_size(std::string_view piece) {
+    given_ += piece.size();
+    if (given_ > stated_size_) throw Error("a file is longer than its header says");
+    return piece;
+  }
+
+  std::string_view read_solid() {
+    const void* bytes = nullptr;
+    size_t size = 0;
+    la_int64_t offset = 0;
+    while (size == 0) {
+      if (handle_.check(archive_read_data_block(handle_.get(), &bytes, &size, &offset)) == ARCHIVE_EOF) return {};
+    }
+    if (static_cast<uint64_t>(offset) != given_) throw Error("it holds a sparse file");
+    return {static_cast<const char*>(bytes), size};
   }
 
   std::string_view read() {
@@ -104,6 +126,8 @@ class ArchiveInput {
   }
 
   ByteSource source_;
+  uint64_t stated_size_ = 0;
+  uint64_t given_ = 0;
   std::string buffer_ = std::string(piece_size, '\0');
   Handle handle_{archive_read_new()};
 };
@@ -115,11 +139,23 @@ ByteSource bytes_of_file(int fd) {
 }
 
 ByteSource decompressed(ByteSource source) {
+  // Twice what zstd makes of nothing but zeros. libarchive takes off up to 25 layers unasked.
+  constexpr uint64_t beyond_one_layer = 65536;
+  const auto allowance = std::make_shared<Allowance>(0, beyond_one_layer);
+  const auto counted = [source = std::move(source), allowance] {
+    const std::string_view piece = source();
+    allowance->earn(piece.size());
+    return piece;
+  };
   const std::shared_ptr<ArchiveInput> input(
-      new ArchiveInput(std::move(source), {archive_read_support_filter_gzip, archive_read_support_filter_zstd,
-                                           archive_read_support_format_raw, archive_read_support_format_empty}));
+      new ArchiveInput(counted, {archive_read_support_filter_gzip, archive_read_support_filter_zstd,
+                                 archive_read_support_format_raw, archive_read_support_format_empty}));
   const bool is_empty = input->next() == nullptr;
-  return [input, is_empty] { return is_empty ? std::string_view() : input->read(); };
+  return [input, is_empty, allowance] {
+    const std::string_view piece = is_empty ? std::string_view() : input->read();
+    allowance->spend(piece.size());
+    return piece;
+  };
 }
 
 ByteSource unpacked_members(ByteSource source) {
@@ -174,7 +210,11 @@ std::optional<TarEntry> TarReader::next() {
 }
 
 ByteSource TarReader::content() {
-  return [this] { return input_->read(); };
+  return [this] { return input_->within_size(input_->read()); };
+}
+
+ByteSource TarReader::solid_content() {
+  return [this] { return input_->within_size(input_->read_solid()); };
 }
 
 // libarchive's own zstd filter writes no checksum, so damage to the padding between entries would go unnoticed.

@@ -17,7 +17,8 @@ using ByteSource = std::function<std::string_view()>;
 
 /// The rest of `fd`, which must outlive the result.
 ByteSource bytes_of_file(int fd);
-/// What `source` holds, whether it is plain or compressed with gzip or zstd. Reading throws if it is damaged.
+/// What `source` holds, whether it is plain or compressed with gzip or zstd. Reading throws if it is damaged, or
+/// expands as only layers of compression, one inside another, can.
 ByteSource decompressed(ByteSource source);
 /// The members of a zip archive, one after another, or else what a zstd, xz or bzip2 stream holds. Throws likewise.
 ByteSource unpacked_members(ByteSource source);
@@ -40,8 +41,10 @@ class TarReader {
   ~TarReader();
 
   std::optional<TarEntry> next();
-  /// The bytes of the latest entry.
+  /// The bytes of the latest entry, and never more than its size.
   ByteSource content();
+  /// Likewise, but throws at a sparse file's first hole. Holes cost an archive nothing, however long they are.
+  ByteSource solid_content();
 
  private:
   std::unique_ptr<ArchiveInput> input_;

@@ -5,6 +5,7 @@
 
 #include "base/overloaded.h"
 #include "store/affected_paths.h"
+#include "store/rename_bounds.h"
 
 namespace backtrail {
 namespace {
@@ -12,6 +13,7 @@ namespace {
 using Paths = std::vector<std::string>;
 
 Paths paths_moved(const FileTree& tree, const event::Renamed& renamed) {
+  require_modest_rename(tree, renamed);
   Paths paths;
   const auto add = [&](const std::string& from, const std::string& to) {
     for (FileTree::Entry& entry : tree.subtree(from)) {

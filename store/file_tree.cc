@@ -2,6 +2,7 @@
 
 #include "base/overloaded.h"
 #include "base/path.h"
+#include "store/rename_bounds.h"
 
 namespace backtrail {
 namespace {
@@ -83,6 +84,8 @@ void FileTree::unlink(const std::string& path) {
 }
 
 void FileTree::rename(const event::Renamed& renamed) {
+  if (is_impossible_exchange(renamed)) return;
+  require_modest_rename(*this, renamed);
   const std::vector<Entry> moved = subtree(renamed.from);
   const std::vector<Entry> displaced = subtree(renamed.to);
   for (const Entry& entry : moved) unlink(entry.path);

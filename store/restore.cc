@@ -5,6 +5,7 @@
 
 #include <map>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "base/error.h"
 #include "base/files.h"
@@ -26,6 +27,22 @@ void require_plain(const std::string& path) {
 bool is_edit_in_place(const FileChange& change) {
   return change.kind == ChangeKind::modified && change.before && change.after->kind == FileKind::regular &&
          change.before->inode == change.after->inode;
+}
+
+/// Any number of files can share one stored content, so this can be far more than the store or a bundle holds.
+uint64_t room_for(const Snapshot& entries) {
+  constexpr uint64_t stat_block_size = 512;
+  constexpr uint64_t beyond_any_disk = uint64_t{1} << 60;
+  std::unordered_set<ObjectId> counted;
+  uint64_t total = 0;
+  for (const SnapshotEntry& entry : entries) {
+    const FileState& state = entry.state;
+    if (!state.content || !state.content->stored || !counted.insert(entry.file).second) continue;
+    const uint64_t on_disk = state.blocks * stat_block_size;
+    const uint64_t size = on_disk < state.size ? on_disk : state.content->size;
+    total = std::min(total + std::min(size, beyond_any_disk), beyond_any_disk);
+  }
+  return total;
 }
 
 /// Writes below one directory. Folders stay open to their owner until `finish`.
@@ -167,6 +184,7 @@ class TreeWriter {
 
 std::vector<Omission> restore_workspace(Store& store, const Snapshot& entries, const std::string& directory,
                                         const SnapshotProgress& progress, const Lender& lender) {
+  require_room(open_file(directory, O_PATH | O_DIRECTORY).get(), room_for(entries));
   TreeWriter writer(store, directory, lender);
   uint64_t files = 0;
   uint64_t bytes = 0;

@@ -17,7 +17,7 @@ using Lender = std::function<Fd(const std::string& path, const FileState& state)
 
 /// Writes a workspace into `directory`, which exists and is empty, in the order of its entries: contents, holes, hard
 /// links, modes, times, and owners as far as the caller may give files away. Returns what it left out, by relative
-/// path: files whose content was not stored, and devices.
+/// path: files whose content was not stored, and devices. Throws at once if the disk has no room for them.
 std::vector<Omission> restore_workspace(Store& store, const Snapshot& entries, const std::string& directory,
                                         const SnapshotProgress& progress = {}, const Lender& lender = {});
 

@@ -7,6 +7,7 @@
 
 #include "base/overloaded.h"
 #include "base/path.h"
+#include "store/rename_bounds.h"
 
 namespace backtrail {
 namespace {
@@ -183,6 +184,8 @@ void FileHistory::on(const event::Unlinked& unlinked, Node begun) {
 }
 
 void FileHistory::on(const event::Renamed& renamed, const Node& begun) {
+  if (is_impossible_exchange(renamed)) return;
+  require_modest_rename(tree_, renamed);
   std::vector<FileTree::Entry> arrivals;
   const auto move = [&](const std::string& from, const std::string& to) {
     for (const FileTree::Entry& entry : tree_.subtree(from)) {

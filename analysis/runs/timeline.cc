@@ -7,6 +7,7 @@
 #include "analysis/lines/lines.h"
 #include "base/overloaded.h"
 #include "base/path.h"
+#include "store/rename_bounds.h"
 
 namespace backtrail {
 namespace {
@@ -120,6 +121,7 @@ void Timeline::note(RunIndex run, const Event& event, FileTree& tree, Diary& dia
           },
           [&](const event::Unlinked& unlinked) { paths = {unlinked.path}; },
           [&](const event::Renamed& renamed) {
+            require_modest_rename(tree, {renamed.from, renamed.to, true});
             for (const auto& [from, to] : {std::tie(renamed.from, renamed.to), std::tie(renamed.to, renamed.from)}) {
               for (const FileTree::Entry& entry : tree.subtree(from)) {
                 paths.insert(paths.end(), {entry.path, to + entry.path.substr(from.size())});

@@ -58,6 +58,8 @@ auto BundleReader::checked(const Step& step) {
     return step();
   } catch (const Unreadable&) {
     throw;
+  } catch (const OverAllowance& error) {
+    throw Unreadable(fmt::format("the bundle {} is refused: {}", path_, error.what()), error.hint());
   } catch (const SystemError& error) {
     throw SystemError(error.code(), "read " + path_);
   } catch (const Error& error) {
@@ -68,6 +70,7 @@ auto BundleReader::checked(const Step& step) {
 BundleReader::BundleReader(std::string path, BundleProgress progress)
     : path_(std::move(path)), progress_(std::move(progress)), file_(open_file(path_, O_RDONLY | O_NONBLOCK)) {
   if (!looks_like_bundle(path_)) throw no_bundle(path_);
+  allowance_.earn(stat_file(file_.get(), "").value_or(FileState()).size);
   checked([&] {
     input_ = decompressed([this, file = bytes_of_file(file_.get())] {
       if (progress_) progress_(::lseek(file_.get(), 0, SEEK_CUR));
@@ -78,6 +81,8 @@ BundleReader::BundleReader(std::string path, BundleProgress progress)
     read_header();
   });
 }
+
+Weigher BundleReader::weigher() { return std::bind_front(&Allowance::spend, &allowance_); }
 
 void BundleReader::read_header() {
   if (entry_ && entry_->path != bundle::header) throw no_bundle(path_);
@@ -106,8 +111,9 @@ void BundleReader::read_header() {
 std::string BundleReader::take(const std::string& name, uint64_t limit) {
   if (!entry_ || entry_->path != name) throw Error(fmt::format("{} is missing", name));
   if (entry_->state.size > limit) throw Error(fmt::format("{} is over the limit of {} bytes", name, limit));
+  allowance_.spend(entry_->state.size);
   std::string bytes;
-  drain(tar_->content(), [&](std::string_view piece) { bytes += piece; });
+  drain(tar_->solid_content(), [&](std::string_view piece) { bytes += piece; });
   entry_ = tar_->next();
   return bytes;
 }
@@ -147,7 +153,7 @@ std::string BundleReader::read_batch(BundledRun& run) {
   const Digest leaf = leaf_hash(bytes);
   if (name != bundle::batch_of(run.id, head.tree.size(), leaf)) throw Error("it is not the one that was exported");
   head.tree.append(leaf);
-  for (const Event& event : decode_batch(bytes)) {
+  for (const Event& event : decode_batch(bytes, weigher())) {
     const bool is_start = event.as<event::RunStarted>() != nullptr;
     if (event.sequence != head.events || is_start != (head.events == 0)) {
       throw Error(fmt::format("event {} is missing", head.events));
@@ -166,6 +172,7 @@ void BundleReader::want(const std::optional<Content>& content, bool is_snapshot)
   Wanted& wanted = wanted_.try_emplace(bundle::content_of(content->digest), Wanted{*content}).first->second;
   if (wanted.content != *content) throw Error(fmt::format("content {} has two sizes", content->digest.hex()));
   if (is_snapshot && content->size > largest_snapshot) throw Error("a snapshot's list of files is over 1 GiB");
+  if (is_snapshot && !wanted.is_snapshot) allowance_.spend(content->size);
   wanted.is_snapshot = wanted.is_snapshot || is_snapshot;
 }
 
@@ -179,7 +186,7 @@ BundleReader::Wanted& BundleReader::claim_content() {
   return wanted->second;
 }
 
-std::string_view BundleReader::next_piece() { return checked(tar_->content()); }
+std::string_view BundleReader::next_piece() { return checked(tar_->solid_content()); }
 
 uint64_t BundleReader::read_contents(const ByteSink& sink, const std::function<void()>& finished) {
   while (entry_) {
@@ -193,7 +200,7 @@ uint64_t BundleReader::read_contents(const ByteSink& sink, const std::function<v
     }
     checked([&] {
       if (hasher.finish() != wanted.content.digest) throw Error(fmt::format("{} was changed", entry_->path));
-      for (const SnapshotEntry& file : decode_snapshot(snapshot)) want(file.state.content, false);
+      for (const SnapshotEntry& file : decode_snapshot(snapshot, weigher())) want(file.state.content, false);
       entry_ = tar_->next();
     });
     if (finished) finished();

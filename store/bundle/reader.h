@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "store/allowance.h"
 #include "store/archive.h"
 #include "store/bundle/bundle.h"
 #include "store/format/codec.h"
@@ -52,6 +53,7 @@ class BundleReader {
   auto checked(const Step& step);
 
   void read_header();
+  Weigher weigher();
   std::string_view next_piece();
   /// The bytes of the current entry, which must be called `name`. Moves on to the next entry.
   std::string take(const std::string& name, uint64_t limit);
@@ -63,6 +65,7 @@ class BundleReader {
   std::string path_;
   BundleProgress progress_;
   Fd file_;
+  Allowance allowance_;  ///< For events and lists of files, which later commands hold in memory. Contents are streamed.
   ByteSource input_;
   std::optional<TarReader> tar_;
   std::optional<TarEntry> entry_;  ///< Empty at the end.

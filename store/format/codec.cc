@@ -13,6 +13,7 @@ namespace {
 
 constexpr size_t roomy_batch = size_t{4} << 20;
 constexpr size_t entries_in_page = 1024;
+constexpr uint64_t most_visits_of_a_word = 4;
 
 size_t size_of(capnp::MessageBuilder& message) {
   return capnp::computeSerializedSizeInWords(message) * sizeof(capnp::word);
@@ -27,13 +28,30 @@ std::string pack(capnp::MessageBuilder& message) {
   return std::string(as_view(output.getArray()));
 }
 
+/// Gives the next packed message to `decode`. Pointers can share their target and a list's items can have no size, so
+/// a few words can stand for millions: a reader is stopped at a few times the message's own size.
+template <typename Root, typename Decode>
+auto unpack_next(kj::BufferedInputStream& input, const Weigher& weigh, Decode decode) {
+  capnp::PackedMessageReader packed(input, reader_limits);
+  std::vector<kj::ArrayPtr<const capnp::word>> segments;
+  uint64_t words = 0;
+  for (auto segment = packed.getSegment(0); segment.size() > 0; segment = packed.getSegment(segments.size())) {
+    segments.push_back(segment);
+    words += segment.size();
+  }
+  if (weigh) weigh(words * sizeof(capnp::word));
+  capnp::ReaderOptions limits = reader_limits;
+  limits.traversalLimitInWords = std::min(limits.traversalLimitInWords, most_visits_of_a_word * words);
+  capnp::SegmentArrayMessageReader message({segments.data(), segments.size()}, limits);
+  return decode(message.getRoot<Root>());
+}
+
 /// Gives the one packed message in `bytes` to `decode`.
 template <typename Root, typename Decode>
-auto unpack(std::string_view what, std::string_view bytes, Decode decode) {
+auto unpack(std::string_view what, std::string_view bytes, Decode decode, const Weigher& weigh = {}) {
   return decoding(what, [&] {
     kj::ArrayInputStream input(as_data(bytes));
-    capnp::PackedMessageReader message(input, reader_limits);
-    return decode(message.getRoot<Root>());
+    return unpack_next<Root>(input, weigh, decode);
   });
 }
 
@@ -55,9 +73,10 @@ void write_page(schema::SnapshotPage::Builder out, std::span<const SnapshotEntry
   }
 }
 
-void read_page(schema::SnapshotPage::Reader in, Snapshot& snapshot) {
+void read_page(schema::SnapshotPage::Reader in, const Weigher& weigh, Snapshot& snapshot) {
   const auto entries = in.getEntries();
   if (entries.size() > entries_in_page) throw Error("a snapshot is damaged: a page is too long");
+  weigh(entries.size() * sizeof(SnapshotEntry));
   for (const schema::SnapshotEntry::Reader entry : entries) {
     snapshot.push_back({.path = as_string(entry.getPath()),
                         .file = entry.getFile(),
@@ -76,20 +95,22 @@ EncodedBatch encode_batch(std::span<const Event> events) {
   }
 }
 
-std::vector<Event> decode_batch(std::string_view bytes) {
-  // Packing can add a little to bytes that have no zeros.
-  return unpack<schema::Batch>("a batch", decompress(bytes, 2 * largest_message), [](schema::Batch::Reader in) {
+std::vector<Event> decode_batch(std::string_view bytes, const Weigher& weigh) {
+  const auto read_events = [&](schema::Batch::Reader in) {
     const auto list = in.getEvents();
     if (list.size() == 0 || list.size() > most_events_in_batch) {
       throw Error(fmt::format("a batch is damaged: it claims {} events", list.size()));
     }
+    if (weigh) weigh(list.size() * sizeof(Event));
     std::vector<Event> events;
     events.reserve(list.size());
     for (const schema::Event::Reader event : list) {
       events.push_back(read(event, in.getFirst() + events.size(), events.empty() ? 0 : events.back().time));
     }
     return events;
-  });
+  };
+  // Packing can add a little to bytes that have no zeros.
+  return unpack<schema::Batch>("a batch", decompress(bytes, 2 * largest_message), read_events, weigh);
 }
 
 std::string encode_snapshot(const Snapshot& snapshot) {
@@ -103,13 +124,21 @@ std::string encode_snapshot(const Snapshot& snapshot) {
   return bytes;
 }
 
-Snapshot decode_snapshot(std::string_view bytes) {
+Snapshot decode_snapshot(std::string_view bytes, const Weigher& weigh) {
+  // A real file's entry takes about four times its stored bytes. One with every field zero takes forty.
+  const uint64_t heaviest = largest_message + 32 * bytes.size();
+  uint64_t weight = 0;
+  const Weigher add_weight = [&](uint64_t more) {
+    weight += more;
+    if (weight > heaviest) throw Error("a snapshot is damaged: it claims more files than its bytes can describe");
+    if (weigh) weigh(more);
+  };
   return decoding("a snapshot", [&] {
     Snapshot snapshot;
     kj::ArrayInputStream input(as_data(bytes));
     while (input.tryGetReadBuffer().size() > 0) {
-      capnp::PackedMessageReader message(input, reader_limits);
-      read_page(message.getRoot<schema::SnapshotPage>(), snapshot);
+      unpack_next<schema::SnapshotPage>(
+          input, add_weight, [&](schema::SnapshotPage::Reader page) { read_page(page, add_weight, snapshot); });
     }
     return snapshot;
   });

@@ -1,6 +1,7 @@
 // Between plain values and the messages of store/schema.capnp. Decoding damaged bytes throws Error.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -14,6 +15,9 @@ namespace backtrail {
 
 constexpr size_t most_events_in_batch = 4096;
 
+/// Is told about how much memory each part of a record will take, before that is decoded. It may throw.
+using Weigher = std::function<void(uint64_t bytes)>;
+
 struct EncodedBatch {
   std::string bytes;
   size_t events = 0;
@@ -23,10 +27,11 @@ struct EncodedBatch {
 /// first alone is too large.
 EncodedBatch encode_batch(std::span<const Event> events);
 /// Throws, and drops nothing, if an event is of a kind that this program does not know.
-std::vector<Event> decode_batch(std::string_view bytes);
+std::vector<Event> decode_batch(std::string_view bytes, const Weigher& weigh = {});
 
 std::string encode_snapshot(const Snapshot& snapshot);
-Snapshot decode_snapshot(std::string_view bytes);
+/// Takes a list that would be far larger in memory than any real one of its length for damaged.
+Snapshot decode_snapshot(std::string_view bytes, const Weigher& weigh = {});
 
 struct LastSnapshot {
   Content snapshot;

@@ -1,6 +1,7 @@
 #include "store/writing/file.h"
 
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <array>
@@ -40,6 +41,15 @@ std::optional<std::string> reason_to_omit(const FileState& state) {
   if (is_withheld(state.content)) return withheld_reason;
   if (!state.content->stored) return "only its hash was recorded";
   return std::nullopt;
+}
+
+void require_room(int directory, uint64_t bytes) {
+  struct statvfs disk{};
+  if (::fstatvfs(directory, &disk) != 0 || disk.f_blocks == 0) return;  // Not every file system says.
+  const uint64_t room = uint64_t{::geteuid() == 0 ? disk.f_bfree : disk.f_bavail} * disk.f_frsize;
+  if (bytes <= room) return;
+  throw Error(fmt::format("the files take {} MiB, and the disk has {} MiB free", bytes >> 20, room >> 20),
+              "make room, or use another disk");
 }
 
 void fill_file(const Fd& file, const std::string& path, const FileState& state,

@@ -20,6 +20,10 @@ struct DirectoryEntry {
 /// Why such a file cannot be made from the store, if it cannot.
 std::optional<std::string> reason_to_omit(const FileState& state);
 
+/// Throws if the file system of `directory` has less than `bytes` free, so that a small file that stands for a huge one
+/// is refused before it has filled the disk.
+void require_room(int directory, uint64_t bytes);
+
 /// Writes what `source` gives into an empty file, from start to end, with holes if the recorded one had any.
 void fill_file(const Fd& file, const std::string& path, const FileState& state,
                const std::function<void(const ByteSink&)>& source);

@@ -172,7 +172,8 @@ TEST_CASE("damage to any bit of a message gives a value or an Error, and nothing
   };
   CHECK(refusals(decompress(encode_batch(one_of_each_kind()).bytes, 1 << 20),
                  [](const std::string& bytes) { decode_batch(compress(bytes)); }) > 0);
-  CHECK(refusals(encode_snapshot({{.path = ".", .file = 1}, {.path = "a", .file = 2}}), decode_snapshot) > 0);
+  const auto decode_list = [](std::string_view bytes) { return decode_snapshot(bytes); };
+  CHECK(refusals(encode_snapshot({{.path = ".", .file = 1}, {.path = "a", .file = 2}}), decode_list) > 0);
   CHECK(refusals(encode_head({.tree = MerkleTree(1, {sha256("")}), .checkpoint = "note"}), decode_head) > 0);
   CHECK(refusals(encode_request(request::Append{.run = "r", .batches = {{"bytes"}}}), decode_request) > 0);
 }
