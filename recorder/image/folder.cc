@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <climits>
 
 #include "base/error.h"
 #include "base/files.h"
@@ -18,6 +19,7 @@ using Visitor = std::function<void(const std::string& path, const FileState& sta
 
 /// Visits in the order of names, following no links.
 void walk(int pinned, const std::string& path, const Visitor& visit, std::vector<std::string>& left_out) {
+  if (path.size() >= PATH_MAX) throw Error(fmt::format("a path is over {} bytes long", PATH_MAX - 1));
   const std::optional<FileState> state = stat_file(pinned, "");
   if (!state) return left_out.push_back(path);
   visit(path, *state, pinned);

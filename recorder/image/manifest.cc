@@ -27,6 +27,7 @@ constexpr const char* damage_hint = "save or copy the image again";
 struct Document {
   std::string digest;
   std::unique_ptr<JsonDocument> json;
+  uint64_t size = 0;
 
   JsonValue operator[](std::string_view key) const { return json->root()[key]; }
 };
@@ -41,7 +42,7 @@ Document read_document(int layout, const std::string& path, std::string_view dig
   if (!digest.empty() && digest != actual) throw Error(fmt::format("{} does not match its digest", path), damage_hint);
   auto json = std::make_unique<JsonDocument>(text);
   if (!json->root()) throw Error(fmt::format("{} is not JSON: {}", path, json->problem()), damage_hint);
-  return {actual, std::move(json)};
+  return {actual, std::move(json), text.size()};
 }
 
 std::string checked_digest(JsonValue digest) {
@@ -157,6 +158,8 @@ class OciLayout {
     if (type == "application/vnd.oci.image.index.v1+json" ||
         type == "application/vnd.docker.distribution.manifest.list.v2+json") {
       const Document index = read_blob(layout_, checked_digest(descriptor["digest"]));
+      index_bytes_ += index.size;  // Thousands of descriptors can name one large index.
+      if (index_bytes_ > 4 * largest_document) throw Error("its indexes are too many or too deep");
       for (const JsonValue& inner : index["manifests"].items()) {
         if (std::optional<std::string> digest = find_manifest(inner, depth + 1)) return digest;
       }
@@ -167,6 +170,7 @@ class OciLayout {
   int layout_;
   Choice choice_;
   size_t visited_ = 0;
+  uint64_t index_bytes_ = 0;
 };
 
 Manifest read_docker_save(int layout, const std::string& tag) {

@@ -12,6 +12,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "store/file_state.h"
+#include "store/writing/file.h"
 
 namespace backtrail::recorder {
 namespace {
@@ -19,6 +20,7 @@ namespace {
 constexpr uint64_t most_entries = 4'000'000;
 constexpr uint64_t most_bytes = uint64_t{256} << 30;
 constexpr int deepest_directory = 256;
+constexpr uint64_t large_file = uint64_t{16} << 20;
 
 /// Absolute within the tree.
 std::string tree_path(const std::string& spelled) {
@@ -26,6 +28,9 @@ std::string tree_path(const std::string& spelled) {
   const std::vector<std::string_view> names = split(spelled, '/');
   if (std::ranges::count(names, "..") > 0) {
     throw Error(fmt::format("the path {} has .. in it", spelled), "no honest image does: do not trust this one");
+  }
+  if (std::ranges::any_of(names, [](std::string_view name) { return name.size() > NAME_MAX; })) {
+    throw Error(fmt::format("a file's name is over {} bytes long", NAME_MAX));
   }
   return normal_path(spelled);
 }
@@ -74,7 +79,8 @@ void TreeBuilder::add(const TarEntry& entry, const ByteSource& content) {
   }
   const Fd parent = reach_directory(std::string(parent_path(path)));
   const std::string name(base_name(path));
-  in_layer_.emplace(inode_of(parent.get()), name);
+  const bool is_left_out = kind == FileKind::device || kind == FileKind::socket;
+  if (!is_left_out) in_layer_.emplace(inode_of(parent.get()), name);
   const std::optional<FileState> before = stat_file(parent.get(), name);
   const bool stays = before && before->kind == FileKind::directory && kind == FileKind::directory;
   if (before && !stays) clear_place(parent.get(), name, path);
@@ -84,7 +90,7 @@ void TreeBuilder::add(const TarEntry& entry, const ByteSource& content) {
   } else if (kind == FileKind::directory) {
     if (!stays) make_directory(parent.get(), name);
     directories_.at(inode_of(parent.get(), name)).state = entry.state;
-  } else if (kind != FileKind::device && kind != FileKind::socket) {
+  } else if (!is_left_out) {
     make_file(parent.get(), name, entry, content);
   }
 }
@@ -115,6 +121,7 @@ void TreeBuilder::make_file(int parent, const std::string& name, const TarEntry&
   } else if (entry.state.kind == FileKind::fifo) {
     must([&] { return ::mkfifoat(parent, name.c_str(), 0600); }, "make {}", entry.path);
   } else {
+    if (entry.state.size > large_file) require_room(parent, entry.state.size);
     const Fd file = try_open_at(parent, name, O_WRONLY | O_CREAT | O_EXCL);
     if (!file) throw SystemError(errno, "make " + entry.path);
     drain(content, [&](std::string_view piece) {
@@ -147,6 +154,7 @@ void TreeBuilder::remove_lower_below(const std::string& directory) {
 }
 
 void TreeBuilder::prune(int parent, const std::string& name) {
+  count(1, 0);  // Or else each of a million whiteouts could go through a million files.
   const Fd directory = open_child(parent, name);
   if (directory) {
     for (const std::string& child : list_directory(directory.get())) prune(directory.get(), child);
