@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/json_bounds.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "tools/editing/lines.h"
@@ -15,6 +16,11 @@ namespace {
 
 using Json = nlohmann::json;
 using Keys = std::initializer_list<std::string_view>;
+
+/// A discarded value, which has no members, if it is not JSON or is beyond all reason.
+Json parse_arguments(std::string_view text) {
+  return Json::parse(is_modest_json(text) ? text : std::string_view(), nullptr, false);
+}
 
 /// A call's arguments. Each accessor takes the names that a parameter goes by, and answers empty if it has none.
 class Given {
@@ -182,7 +188,7 @@ std::optional<Operation> editor_in_python(const Call& call, std::string_view cod
       text += replace_every(replace_every(replace_every(bare, "None", "null"), "True", "true"), "False", "false");
     }
   }
-  const Json json = Json::parse(text, nullptr, false);
+  const Json json = parse_arguments(text);
   return editor({.format = call.format, .given = Given(json)});
 }
 
@@ -291,7 +297,7 @@ Nanoseconds timeout_of(const Call& call) {
 }  // namespace
 
 Meaning meaning_of(std::string_view format, const event::ActionStarted& call) {
-  const Json json = Json::parse(call.arguments, nullptr, false);
+  const Json json = parse_arguments(call.arguments);
   const Call read{format, call.tool, Given(json), call.command};
   Meaning meaning{.directory = call.directory, .timeout = std::max<Nanoseconds>(timeout_of(read), 0)};
   try {

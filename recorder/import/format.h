@@ -30,6 +30,9 @@ class Reading {
   const Input& input() const { return input_; }
   JsonFile& json() { return json_; }
 
+  /// Counts memory that a format holds beside its runs, where the file's bytes do not bound it.
+  void spend(uint64_t bytes) { allowance_.spend(bytes); }
+
   Transcript begin_run();
   /// Damage that was met since the latest `begin_run` becomes a gap in the run.
   void end_run(Transcript& run);
@@ -48,6 +51,7 @@ class Reading {
   ImportReport& report_;
   Input input_;
   JsonFile json_;
+  Allowance allowance_{input_.packed_size};  ///< For all that its runs hold.
   std::string_view format_;
   Sink sink_;
   std::weak_ptr<Spool> spool_;  ///< Shared by the runs that are open at once.

@@ -10,6 +10,7 @@
 #include <memory>
 
 #include "base/error.h"
+#include "store/allowance.h"
 #include "store/archive.h"
 
 namespace backtrail::transcripts {
@@ -34,7 +35,7 @@ ByteSource bytes_from(Spool& spool, uint64_t& position) {
   };
 }
 
-Input decompress(Spool& packed) {
+Input decompress(Spool& packed, Allowance& allowance) {
   Input input;
   uint64_t position = 0;
   const ByteSource source = decompressed(bytes_from(packed, position));
@@ -46,6 +47,7 @@ Input decompress(Spool& packed) {
       input.problem = error.what();
     }
     if (piece.empty()) return input;
+    allowance.spend(piece.size());
     input.bytes.add(piece);
   }
 }
@@ -90,7 +92,7 @@ class Utf8Locale {
 /// Goes by the archive's directory or, if that has been cut off, by the members' own headers.
 class ZipReader {
  public:
-  explicit ZipReader(Spool& packed) : packed_(packed) {}
+  ZipReader(Spool& packed, Allowance& allowance) : packed_(packed), allowance_(allowance) {}
 
   Input unpack() {
     archive_read_support_format_zip(zip_.get());
@@ -113,6 +115,7 @@ class ZipReader {
     const uint64_t start = input.bytes.size();
     la_ssize_t size = 0;
     while ((size = archive_read_data(zip_.get(), buffer_.data(), buffer_.size())) > 0) {
+      allowance_.spend(size);
       input.bytes.add({buffer_.data(), static_cast<size_t>(size)});
     }
     if (size < 0 || name == nullptr) return false;
@@ -141,6 +144,7 @@ class ZipReader {
 
   Utf8Locale locale_;
   Spool& packed_;
+  Allowance& allowance_;
   uint64_t position_ = 0;
   std::string buffer_ = std::string(size_t{128} << 10, '\0');
   std::unique_ptr<archive, int (*)(archive*)> zip_{archive_read_new(), archive_read_free};
@@ -148,26 +152,45 @@ class ZipReader {
 
 bool begins_with(Spool& bytes, std::string_view mark) { return bytes.peek({0, bytes.size()}).starts_with(mark); }
 
-}  // namespace
-
-Input read_input(const std::string& path) {
-  Input input{.bytes = spool_of_file(path)};
+Input unpacked(Spool file) {
+  Allowance allowance(file.size());
+  Input input{.bytes = std::move(file)};
   if (begins_with(input.bytes, "\x1f\x8b") || begins_with(input.bytes, "\x28\xb5\x2f\xfd")) {
-    input = decompress(input.bytes);
+    input = decompress(input.bytes, allowance);
   }
-  if (begins_with(input.bytes, "PK\x03\x04")) return ZipReader(input.bytes).unpack();
+  if (begins_with(input.bytes, "PK\x03\x04")) return ZipReader(input.bytes, allowance).unpack();
   if (begins_with(input.bytes, "\xff\xfe") || begins_with(input.bytes, "\xfe\xff")) {
     input.bytes = from_utf16(input.bytes);
   }
   return input;
 }
 
+}  // namespace
+
+Input read_input(const std::string& path) {
+  Spool file = spool_of_file(path);
+  const uint64_t size = file.size();
+  try {
+    Input input = unpacked(std::move(file));
+    input.packed_size = size;
+    return input;
+  } catch (const OverAllowance& error) {
+    throw OverAllowance(fmt::format("{} is refused: {}", path, error.what()), error.hint());
+  }
+}
+
 Input read_inputs(const std::vector<std::string>& paths) {
   if (paths.size() == 1) return read_input(paths.front());
   Input joined;
+  Allowance allowance;
   for (const std::string& path : paths) {
     Input input = read_input(path);
-    joined.bytes.add(input.bytes.read({0, input.bytes.size()}) + '\n');
+    joined.packed_size += input.packed_size;
+    allowance.earn(input.packed_size);
+    allowance.spend(input.bytes.size());
+    uint64_t position = 0;
+    drain(bytes_from(input.bytes, position), [&](std::string_view piece) { joined.bytes.add(piece); });
+    joined.bytes.add("\n");
   }
   return joined;
 }

@@ -6,6 +6,8 @@
 #include <bit>
 #include <charconv>
 
+#include "base/json_bounds.h"
+
 namespace backtrail {
 
 namespace dom = simdjson::dom;
@@ -92,6 +94,8 @@ std::string describe(simdjson::error_code error) {
       return "it ends inside a string";
     case simdjson::TAPE_ERROR:
       return "it is cut short, or a bracket or comma is out of place";
+    case simdjson::DEPTH_ERROR:
+      return fmt::format("it is nested over {} deep", deepest_json);
     default:
       return simdjson::error_message(error);
   }
@@ -150,6 +154,11 @@ struct JsonDocument::Storage {
 };
 
 JsonDocument::JsonDocument(std::string_view text) : storage_(std::make_unique<Storage>()) {
+  // simdjson checks the depth itself, and a short text cannot have too many values.
+  if (text.size() > 2 * most_json_values && !is_modest_json(text)) {
+    problem_ = fmt::format("it has over {} values, or is nested over {} deep", most_json_values, deepest_json);
+    return;
+  }
   dom::element root;
   const auto parse = [&](std::string_view json) { return storage_->parser.parse(json.data(), json.size()).get(root); };
   simdjson::error_code error = parse(text);
@@ -158,6 +167,7 @@ JsonDocument::JsonDocument(std::string_view text) : storage_(std::make_unique<St
     root_ = JsonBridge::wrap(root);
   } else {
     problem_ = describe(error);
+    storage_.reset();
   }
 }
 

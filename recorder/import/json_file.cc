@@ -2,12 +2,15 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "base/text.h"
 
 namespace backtrail::transcripts {
 namespace {
 
 constexpr uint64_t largest_parsed_unasked = uint64_t{8} << 20;
+constexpr uint64_t longest_key = uint64_t{1} << 20;
+constexpr size_t most_members = 1'000'000;
 constexpr std::string_view json_blanks = " \t\r\n";
 
 /// The offset of the first byte of `extent` that passes, or else its end.
@@ -123,6 +126,10 @@ JsonRegion::JsonRegion(JsonFile& file, Extent extent, bool is_whole)
 
 void JsonRegion::parse() const {
   State& state = *state_;
+  if (!state.document && state.extent.size > largest_json_value) {
+    state.document = std::make_shared<JsonDocument>("");
+    state.problem = fmt::format("what begins here is over the limit of {} MiB for one value", largest_json_value >> 20);
+  }
   if (!state.document) {
     const std::string text = state.file.bytes_.read(state.extent);
     state.document = std::make_shared<JsonDocument>(text);
@@ -172,7 +179,7 @@ void JsonRegion::skim_children(const std::function<bool(std::string_view, JsonRe
     const Skimmed child = skim(bytes, offset, limit);
     offset = child.extent.end();
     if (has_keys && !key) {
-      key = JsonDocument(bytes.read(child.extent)).root().text();
+      key = child.extent.size > longest_key ? "" : JsonDocument(bytes.read(child.extent)).root().text();
       continue;
     }
     const bool is_null = child.extent.size == 4 && bytes.read(child.extent) == "null";
@@ -188,6 +195,7 @@ const std::map<std::string, JsonRegion, std::less<>>& JsonRegion::skimmed_member
     if (byte_at(state_->file.bytes_, state_->extent.offset) != '{') return members;
     skim_children([&](std::string_view key, JsonRegion member) {
       members.emplace(key, std::move(member));
+      if (members.size() > most_members) throw Error(fmt::format("an object has over {} members", most_members));
       return true;
     });
   }

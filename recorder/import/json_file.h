@@ -14,12 +14,18 @@
 
 namespace backtrail::transcripts {
 
+/// In bytes, for what has to be parsed at once, such as one message.
+constexpr uint64_t largest_json_value = uint64_t{128} << 20;
+
 class JsonFile;
 
 /// A value in a JsonFile, or nothing. As with JsonValue, asking for what is not there gives an empty answer.
 class JsonRegion {
  public:
   using Visitor = std::function<void(const JsonRegion&)>;
+
+  /// About how many bytes one takes, however short its text.
+  static constexpr uint64_t weight = 256;
 
   JsonRegion() = default;
 
@@ -38,8 +44,8 @@ class JsonRegion {
   /// The whole items, each valid only during its call.
   void each_value(const std::function<void(JsonValue)>& visit) const;
 
-  /// Parses it, whatever its size. The answer is valid as long as this region is, or the one that it is a member of. It
-  /// is nothing if the text is damaged, and the file takes note of that.
+  /// Parses it. The answer is valid as long as this region is, or the one that it is a member of. It is nothing if the
+  /// text is damaged or too large, and the file takes note of that.
   JsonValue value() const;
   std::string_view text() const { return value().text(); }
 

@@ -1,11 +1,10 @@
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 
 #include "base/error.h"
 #include "base/files.h"
 #include "recorder/import/format.h"
+#include "store/file_state.h"
 
 namespace backtrail::transcripts {
 namespace {
@@ -49,17 +48,20 @@ Reading::Reading(const ImportSource& source, ImportReport& report, const ImportP
       json_(input_.bytes, [this, progress](uint64_t done) { progress(done, input_.bytes.size()); }) {}
 
 void Reading::read_runs(const Sink& sink) {
-  const TranscriptFormat* format = detect_format(input_, json_);
+  const auto naming_the_file = [&](const auto& step) {
+    try {
+      return step();
+    } catch (const Error& error) {
+      throw Error(fmt::format("cannot import {}: {}", path_, error.what()), error.hint());
+    }
+  };
+  const TranscriptFormat* format = naming_the_file([&] { return detect_format(input_, json_); });
   if (format == nullptr) refuse_unknown();
   json_.forget_damage();
   format_ = format->name;
   report_.format = format_;
   sink_ = sink;
-  try {
-    format->read(*this);
-  } catch (const Error& error) {
-    throw Error(fmt::format("cannot import {}: {}", path_, error.what()), error.hint());
-  }
+  naming_the_file([&] { format->read(*this); });
   report_damage(path_, json_, input_);
   if (runs_ == 0) {
     throw NoTranscript(fmt::format("{} is in the format of {}, but holds no whole run", path_, format_),
@@ -110,7 +112,7 @@ Transcript Reading::begin_run() {
   std::shared_ptr<Spool> spool = spool_.lock();
   if (!spool) spool_ = spool = std::make_shared<Spool>();
   losses_before_run_ = json_.losses();
-  Transcript run(std::move(spool));
+  Transcript run(std::move(spool), allowance_);
   run.format = format_;
   return run;
 }
@@ -119,6 +121,9 @@ void Reading::end_run(Transcript& run) {
   const bool is_damaged = json_.losses() > losses_before_run_;
   if (is_damaged && run.size() == 0) return;
   if (is_damaged) run.gaps = {damage_gap()};
+  // What a file says once of all its runs is kept for each.
+  spend(run.name.size() + run.directory.size());
+  for (const auto& [key, value] : run.labels) spend(key.size() + value.size());
   ++runs_;
   sink_(run);
 }
@@ -136,8 +141,11 @@ void Reading::skip(std::string_view what) {
 }
 
 void Reading::take_in(const std::string& path, Transcript& run, const JsonRegion::Visitor& visit_record) {
-  if (::access(path.c_str(), F_OK) != 0 || !report_.taken_in.insert(real_path(path)).second) return;
+  // The transcript chose the name, and a link there could lead to a device or a FIFO that never ends.
+  const std::optional<FileState> file = stat_file(AT_FDCWD, path, true);
+  if (!file || file->kind != FileKind::regular || !report_.taken_in.insert(real_path(path)).second) return;
   Input input = read_input(path);
+  allowance_.earn(input.packed_size);
   JsonFile json(input.bytes);
   json.each_record(visit_record);
   report_damage(path, json, input);

@@ -44,7 +44,7 @@ event::ActionStarted unspool_call(std::vector<std::string> fields) {
 }  // namespace
 
 void add_facts(Facts& facts, const std::string& key, JsonValue value) {
-  if (!value || value.is_array() || facts.size() >= most_facts) return;
+  if (!value || value.is_array() || facts.size() >= most_facts || key.size() > longest_fact_key) return;
   if (value.is_object()) {
     for (const auto& [name, member] : value.members()) {
       add_facts(facts, fmt::format("{}{}{}", key, key.empty() ? "" : ".", name), member);
@@ -54,10 +54,29 @@ void add_facts(Facts& facts, const std::string& key, JsonValue value) {
   }
 }
 
+Transcript::Transcript(std::shared_ptr<Spool> spool, Allowance& allowance)
+    : spool_(std::move(spool)), allowance_(&allowance) {
+  allowance.spend(sizeof(Transcript));
+}
+
+Extent Transcript::paid_for(Extent extent) {
+  allowance_->spend(extent.size);
+  return extent;
+}
+
+void Transcript::add(Entry entry) {
+  allowance_->spend(sizeof entry + entry.fields.size);
+  entries_.push_back(std::move(entry));
+}
+
+void Transcript::pay_for(const event::Scored& score) {
+  allowance_->spend(sizeof score + score.scorer.size() + score.explanation.size());
+}
+
 void Transcript::say(event::Speaker speaker, std::string_view text, Nanoseconds time) {
   if (text.find_first_not_of(" \t\r\n") == std::string_view::npos) return;
   reply_is_over_ = true;
-  entries_.push_back({.speaker = speaker, .started = time, .fields = spool_->add_list({text, agent})});
+  add({.speaker = speaker, .started = time, .fields = spool_->add_list({text, agent})});
 }
 
 Transcript::Position Transcript::call(const event::ActionStarted& call, Nanoseconds time) {
@@ -69,7 +88,7 @@ Transcript::Position Transcript::call(const event::ActionStarted& call, Nanoseco
   event::ActionStarted placed = call;
   if (placed.agent.empty()) placed.agent = agent;
   latest_open_.push_back({.position = size(), .id = call.call_id, .tool = call.tool});
-  entries_.push_back({.started = time, .fields = spool_call(*spool_, placed)});
+  add({.started = time, .fields = spool_call(*spool_, placed)});
   ++calls_;
   return size() - 1;
 }
@@ -93,21 +112,25 @@ void Transcript::answer(Position call, const CallResult& result, Nanoseconds tim
   entry.end = result.end;
   entry.has_output = result.output.has_value();
   entry.shortened = result.shortened;
-  entry.output = result.output ? spool_->add(*result.output) : Extent{};
-  entry.error = spool_->add(result.error);
+  entry.output = result.output ? paid_for(spool_->add(*result.output)) : Extent{};
+  entry.error = paid_for(spool_->add(result.error));
 }
 
 void Transcript::score(event::Scored score) {
+  pay_for(score);
   if (score.score) facts.try_emplace("scores." + score.scorer, fmt::format("{}", *score.score));
   scores.push_back(std::move(score));
 }
 
-void Transcript::score(Position call, event::Scored score) { entries_.at(call).scores.push_back(std::move(score)); }
+void Transcript::score(Position call, event::Scored score) {
+  pay_for(score);
+  entries_.at(call).scores.push_back(std::move(score));
+}
 
 void Transcript::describe(Position call, const Facts& known) {
   std::vector<std::string_view> fields;
   for (const auto& [key, value] : known) fields.insert(fields.end(), {key, value});
-  entries_.at(call).facts = spool_->add_list(fields);
+  entries_.at(call).facts = paid_for(spool_->add_list(fields));
 }
 
 void Transcript::label(const std::string& key, std::string value) {

@@ -13,12 +13,15 @@
 
 #include "recorder/import/json_document.h"
 #include "recorder/import/spool.h"
+#include "store/allowance.h"
 #include "store/event.h"
 
 namespace backtrail::transcripts {
 
 /// What a transcript says beside its conversation, under dotted keys such as "metadata.eval_mode".
 using Facts = std::map<std::string, std::string>;
+
+constexpr size_t longest_fact_key = 1024;
 
 /// Adds the numbers, words and truth values in `value`, with `key` before their paths.
 void add_facts(Facts& facts, const std::string& key, JsonValue value);
@@ -42,7 +45,8 @@ class Transcript {
     std::string tool;
   };
 
-  explicit Transcript(std::shared_ptr<Spool> spool) : spool_(std::move(spool)) {}
+  /// All that it comes to hold is spent from `allowance`, which must outlive it.
+  Transcript(std::shared_ptr<Spool> spool, Allowance& allowance);
 
   void say(event::Speaker speaker, std::string_view text, Nanoseconds time = 0);
   Position call(const event::ActionStarted& call, Nanoseconds time = 0);
@@ -97,9 +101,13 @@ class Transcript {
     std::vector<event::Scored> scores;
   };
 
+  Extent paid_for(Extent extent);
+  void add(Entry entry);
+  void pay_for(const event::Scored& score);
   void give_call(const Entry& entry, ActionIndex index, const Put& put, const std::function<void(Event)>& sink) const;
 
   std::shared_ptr<Spool> spool_;
+  Allowance* allowance_;
   std::deque<Entry> entries_;
   size_t calls_ = 0;
   std::vector<OpenCall> latest_open_;  ///< Of the latest reply.

@@ -94,6 +94,7 @@ class AtifV1Run {
     if (depth > deepest) throw Error("its sub-agents are nested too deeply");
     std::map<std::string, JsonRegion> children;
     root["subagent_trajectories"].each([&](const JsonRegion& child) {
+      reading_.spend(JsonRegion::weight);
       const std::string id(child["trajectory_id"].text());
       children.emplace(id.empty() || children.contains(id) ? fmt::format("sub-agent-{}", children.size() + 1) : id,
                        child);

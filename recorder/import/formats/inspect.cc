@@ -42,6 +42,10 @@ class WithAttachments {
       if (found == sample.attachments.end() || before.substr(0, open).ends_with('\\')) continue;
       whole += json.substr(copied, open - copied) + json_quoted(found->second.text());
       copied = close + 1;
+      if (whole.size() > largest_json_value) {
+        throw Error(
+            fmt::format("a message with its attachments is over the limit of {} MiB", largest_json_value >> 20));
+      }
     }
     if (copied > 0) value_ = document_.emplace(whole + json.substr(copied)).root();
   }
@@ -123,6 +127,7 @@ class InspectRun {
       spans_[event["id"].spelling()] = {
           .agent = type == "agent" || type == "handoff" ? event["name"].spelling() : parent.agent,
           .is_scoring = parent.is_scoring || type.starts_with("scorer")};
+      reading_.spend(parent.agent.size());
     } else if (kind_of(event) == "sandbox" && event["action"].text() == "exec" && !span.empty()) {
       spans_[span].exit_codes.push_back(exit_code_in(event["result"]));
     } else if (kind_of(event) == "tool") {
@@ -133,6 +138,7 @@ class InspectRun {
     } else if (kind_of(event) == "model" && !spans_[span].is_scoring) {
       occurrence.started = std::max(occurrence.started, std::exchange(occurrence.ended, 0));
       for (const JsonValue call : reply_in(event)["tool_calls"].items()) {
+        reading_.spend(sizeof occurrence + span.size());
         calls_[call["id"].spelling()].proposed.push_back(occurrence);
       }
     }
@@ -242,6 +248,7 @@ class InspectRun {
   }
 
   void add_score(const std::string& scorer, JsonValue value, JsonValue score) {
+    if (scorer.size() > longest_fact_key) return reading_.skip("score with too long a name");
     for (const auto& [name, member] : value.members()) add_score(fmt::format("{}.{}", scorer, name), member, score);
     if (value.is_object()) return;
     add_facts(run_.facts, "scores." + scorer, value);
@@ -285,7 +292,10 @@ std::vector<JsonRegion> chunked_list(Reading& reading, const std::string& folder
   }
   std::vector<JsonRegion> items;
   for (const auto& [first, extent] : chunks) {
-    reading.json().document(extent).each([&](const JsonRegion& item) { items.push_back(item); });
+    reading.json().document(extent).each([&](const JsonRegion& item) {
+      reading.spend(JsonRegion::weight);
+      items.push_back(item);
+    });
   }
   return items;
 }
@@ -312,7 +322,10 @@ void read_chunked_sample(Reading& reading, const std::string& folder, JsonValue 
       const std::vector<JsonValue> ends = range.items();
       if (ends.size() != 2) continue;
       const auto end = std::min<uint64_t>(ends[1].integer().value_or(0), pool.size());
-      for (uint64_t index = ends[0].integer().value_or(0); index < end; ++index) visit(pool[index].value());
+      for (uint64_t index = ends[0].integer().value_or(0); index < end; ++index) {
+        reading.spend(JsonRegion::weight);  // Ranges can overlap.
+        visit(pool[index].value());
+      }
     }
   };
   for (const JsonRegion& text : chunked_list(reading, folder + "attachments/")) {
