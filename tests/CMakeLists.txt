@@ -72,6 +72,7 @@ backtrail_tests(agent test_site backtrail_client backtrail_store)
 configure_file(agent/scripted_model.py scripted_model.py COPYONLY)
 
 add_subdirectory(faults)
+backtrail_python_tests(hostile_files)
 add_subdirectory(report)
 backtrail_python_tests(${PROJECT_SOURCE_DIR}/python/tests)
 backtrail_python_tests(protocols)
