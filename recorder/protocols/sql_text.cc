@@ -133,7 +133,8 @@ std::optional<std::string> mask_connection_string(std::string_view text, const M
   const bool is_url = text.find("://") != nowhere;
   while ((at = find_like(text, key, at)) != nowhere) {
     at = text.find_first_not_of(blanks, at + key.size());
-    if (at == nowhere || text[at] != '=') continue;
+    if (at == nowhere) break;
+    if (text[at] != '=') continue;
     at = text.find_first_not_of(blanks, at + 1);
     if (at == nowhere) break;
     const bool is_quoted = text[at] == '\'';
