@@ -141,13 +141,13 @@ void FramedDecoder::leave_frames() {
   if (has_left_frames_) return;
   has_left_frames_ = has_given_up_ = true;
   for (const Side side : {Side::client, Side::server}) {
-    if (const std::optional<Frame> frame = framer(side).unfinished()) {
-      take_unfinished(side, *frame);
-    } else {
-      keep(side, framer(side).held());
-    }
+    if (const std::optional<Frame> frame = framer(side).unfinished()) take_unfinished(side, *frame);
   }
   conclude();
+  // The start of a header came after any challenge that was held back.
+  for (const Side side : {Side::client, Side::server}) {
+    if (!framer(side).unfinished()) keep(side, framer(side).held());
+  }
 }
 
 void FramedDecoder::keep(Side side, std::string_view header, std::string_view body) {
