@@ -36,7 +36,9 @@ void copy_one(const Process& process, const std::string& from, const std::string
 }
 
 void copy_matches(const Process& process, const std::string& from, const std::string& to) {
-  if (is_wild(from) && base_name(from) == base_name(to)) {
+  // Copies of copies could double the files at every command, so many are copied as one, under their wild name.
+  constexpr size_t most_named = 256;
+  if (is_wild(from) && base_name(from) == base_name(to) && process.stage().matches(from).size() <= most_named) {
     const std::string_view folder = parent_path(from);
     for (const std::string& match : process.stage().matches(from)) {
       if (match == from || !is_within(match, folder)) continue;
