@@ -43,9 +43,10 @@ class RedisTest(WireCase):
             (r"MULTI\r\nSUBSCRIBE a b\r\nDEL a\r\nEXEC", "subscriptions"),
             (r"SCRIPT DEBUG NO", "debugger"),
             (r"SUBSCRIBE a\r\nCLIENT REPLY SKIP", "no command"),
-            (r"HELLO 3\r\nSUBSCRIBE a\r\nMULTI\r\nPUBLISH a b\r\nDEL a\r\nEXEC", "pushed"),
         ]:
             self.check_gap(saying(f"b'SELECT 0\\r\\n{sent}\\r\\n'"), words)
+        if "redis_version:7.0." in self.redis("INFO", "server"):  # Later ones hold a push until EXEC is answered.
+            self.check_gap(saying(r"b'HELLO 3\r\nSUBSCRIBE a\r\nMULTI\r\nPUBLISH a b\r\nDEL a\r\nEXEC\r\n'"), "pushed")
 
     def test_a_command_is_on_record_or_else_a_gap_is(self):
         self.begin()
