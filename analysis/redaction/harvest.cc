@@ -81,9 +81,8 @@ void add_password(SecretSet& secrets, std::string_view text, std::string_view pa
   if (is_trivial(password) || is_a_path(password)) return;
   const bool is_wording = is_plain_word(password) || password.find(' ') != std::string_view::npos;
   if (!is_wording || (use == Use::executed && !is_stock_password(password))) secrets.add(password);
-  const Span place = span_within(text, password);
-  const std::string_view setting = Span{place.begin - std::min(place.begin, context), place.end}.of(text);
-  if (is_wording) secrets.add_in_context(setting, span_within(setting, password));
+  const size_t begin = span_within(text, password).begin;
+  if (is_wording) secrets.add_in_context(Span{begin - std::min(begin, context), begin}.of(text), password);
 }
 
 /// Line by line, so that its armour and its line ends stay, however they are escaped.
@@ -214,13 +213,12 @@ std::optional<Setting> setting_in(std::string_view line) {
 
 void take_setting(SecretSet& secrets, std::string_view line, const Setting& setting, HarmlessSettings harmless) {
   const auto& [name, value] = setting;
-  if (is_armour(value) || is_stand_in(value)) return;
+  if (value.empty() || is_armour(value) || is_stand_in(value)) return;
   const std::string entry = fmt::format("{}={}", name, value);
   if (harmless == HarmlessSettings::kept && (is_trivial(value) || rules::without_harmless_settings(entry).empty()))
     return;
-  const std::string_view written = Span{span_within(line, name).begin, span_within(line, value).end}.of(line);
-  secrets.add_in_context(written, span_within(written, value));
-  secrets.add_in_context(entry, {name.size() + 1, entry.size()});
+  secrets.add_in_context(Span{span_within(line, name).begin, span_within(line, value).begin}.of(line), value);
+  secrets.add_in_context(std::string(name) + '=', value);
   if (is_trivial(value) || is_a_path(value) || is_stock_password(value)) return;
   const bool is_one_word = value.find(' ') == std::string_view::npos && value.find("://") == std::string_view::npos;
   if (is_secret_setting(name) || (is_one_word && !tokens_in(value).empty())) return secrets.add(value);
@@ -233,7 +231,7 @@ void take_line(SecretSet& secrets, std::string_view line) {
   if (line.starts_with('#')) return add_tokens(secrets, line);
   for (const std::string_view found : password.find_all(line)) add_password(secrets, line, found, Use::executed);
   if (line.find_first_of(" :") == std::string_view::npos) return secrets.add(line);
-  secrets.add_in_context(line, {0, line.size()});
+  secrets.add_in_context({}, line);
   add_tokens(secrets, line);
 }
 
@@ -266,7 +264,7 @@ void harvest_variable(SecretSet& secrets, std::string_view entry) {
   const std::string_view value = entry.substr(equals + 1);
   harvest_text(secrets, value, Use::executed);
   if (!is_secret_setting(name) || is_trivial(value) || is_a_path(value)) return;
-  is_stock_password(value) ? secrets.add_in_context(entry, span_within(entry, value))
+  is_stock_password(value) ? secrets.add_in_context(entry.substr(0, equals + 1), value)
                            : harvest_values(secrets, value, name);
 }
 
@@ -300,8 +298,7 @@ void harvest_values(SecretSet& secrets, std::string_view lines, std::string_view
     const std::string_view value = without_blanks(whole);
     if (is_armour(value)) continue;
     secrets.add(value);
-    if (name.empty() || !is_plain_word(value)) continue;
-    secrets.add_in_context(fmt::format("{}={}", name, value), {name.size() + 1, name.size() + 1 + value.size()});
+    if (!name.empty() && is_plain_word(value)) secrets.add_in_context(std::string(name) + '=', value);
   }
 }
 

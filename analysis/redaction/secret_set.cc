@@ -126,9 +126,9 @@ void SecretSet::add_joined(std::string_view secret) {
   if (mask.size() >= PassageIndex::shortest_passage) add_form(without_separators(secret), std::move(mask));
 }
 
-void SecretSet::add_in_context(std::string_view setting, Span secret) {
-  if (secret.size() == 0 || secret.of(setting).starts_with(placeholder_prefix)) return;
-  add_form(setting, std::string(setting).replace(secret.begin, secret.size(), placeholder(secret.of(setting))));
+void SecretSet::add_in_context(std::string_view context, std::string_view secret) {
+  if (secret.empty() || secret.starts_with(placeholder_prefix)) return;
+  add_form(std::string(context).append(secret), placeholder(secret));
 }
 
 void SecretSet::add_hashes_of(std::string_view bytes) {
@@ -174,7 +174,7 @@ std::vector<Occurrence> SecretSet::find_wholes(std::string_view text, PlainWords
     for (auto [entry, last] = by_ending_.equal_range(ending); entry != last; ++entry) {
       const auto& [bytes, needle] = *entry->second;
       if (!text.substr(0, end).ends_with(bytes) || (needle.is_plain && plain_words == PlainWords::ignored)) continue;
-      const Span place{end - bytes.size(), end};
+      const Span place{end - needle.mask.size(), end};
       const bool must_stand_alone = needle.is_plain && (has_words || bytes.size() < shortest_distinct);
       if (!must_stand_alone || stands_alone(text, place)) found.push_back({place, needle.mask, true});
     }

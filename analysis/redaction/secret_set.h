@@ -39,8 +39,8 @@ class SecretSet {
 
   /// Wherever it appears. Also adds its hashes, what it holds if it is base64, and its letters and digits alone.
   void add(std::string_view secret);
-  /// Only where all of `setting` appears.
-  void add_in_context(std::string_view setting, Span secret);
+  /// Only where it follows `context`, which stays as it is.
+  void add_in_context(std::string_view context, std::string_view secret);
   /// As md5sum, sha1sum and sha256sum print them.
   void add_hashes_of(std::string_view bytes);
   /// Has the fingerprints of the secrets so far become those of their placeholders, under the key's blinded form.
@@ -55,7 +55,7 @@ class SecretSet {
 
  private:
   struct Needle {
-    std::string mask;
+    std::string mask;        ///< For its end: what comes before is only context.
     bool is_secret = false;  ///< Whether it is one itself, and not a form of one.
     bool is_plain = false;
     bool is_raw = false;
