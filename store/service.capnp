@@ -45,12 +45,38 @@ struct Adopt {
   head @3 :Data;
 }
 
+struct Measure {
+  from @0 :Data;
+}
+
+struct Removal {
+  log @0 :Data;
+  name @1 :Data;
+}
+
+struct Remove {
+  logs @0 :List(Removal);
+  cause @1 :Data;
+}
+
+struct Discard {
+  keys @0 :List(Data);
+}
+
+struct Compact {
+  ticket @0 :Data;
+}
+
 struct Request {
   union {
     get @0 :Get;
     scan @1 :Scan;
     append @2 :Append;
     adopt @3 :Adopt;
+    measure @4 :Measure;
+    remove @5 :Remove;
+    discard @6 :Discard;
+    compact @7 :Compact;
   }
 }
 

@@ -40,7 +40,8 @@ class StoreLocks {
   static constexpr off_t database = 0;  ///< The service holds it; direct readers share it.
   static constexpr off_t starting = 1;  ///< Held while starting the service.
   static constexpr off_t clients = 2;   ///< Shared by all who want the service to stay.
-  /// Held by the run's writer.
+  static constexpr off_t upkeep = 3;    ///< Held while runs are removed or garbage is collected.
+  /// Held by the run's writer. Those who import bundles share the lock of the empty id.
   static off_t of_run(std::string_view run);
 
   explicit StoreLocks(const std::string& directory);

@@ -1,6 +1,7 @@
 // The keys of the database. Each begins with a letter that says what its value is.
 #pragma once
 
+#include <array>
 #include <string>
 #include <string_view>
 
@@ -14,6 +15,17 @@ constexpr std::string_view heads = "h";    ///< RUN/: a RunHead.
 constexpr std::string_view leaves = "l";   ///< RUN/END: that batch's leaf hash.
 constexpr std::string_view starts = "s";   ///< RUN/: a batch of event 0 alone, to list runs without reading them.
 constexpr std::string_view last_snapshots = "w";  ///< DIRECTORY: a LastSnapshot.
+
+constexpr std::string_view pins = "p";        ///< RUN/HASH: the `pin_of` each record that one Append brought.
+constexpr std::string_view tombstones = "t";  ///< RUN/TIME: a signed note (store/format/tombstone.h).
+
+/// The tables that make up a run or a note.
+inline constexpr std::array of_logs{heads, starts, leaves, batches};
+
+constexpr size_t pin_size = 8;
+
+/// A pin keeps a content that a writer has sent, and may yet name in an event. A short one can only keep too much.
+inline std::string_view pin_of(std::string_view digest) { return digest.substr(0, pin_size); }
 
 inline std::string of(std::string_view table, std::string_view name) { return std::string(table).append(name); }
 

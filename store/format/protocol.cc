@@ -3,7 +3,10 @@
 #include <capnp/serialize.h>
 #include <sys/socket.h>
 
+#include <charconv>
+
 #include "base/fd.h"
+#include "store/format/fields.h"
 #include "store/format/message.h"
 #include "store/service.capnp.h"
 
@@ -112,6 +115,36 @@ request::Adopt read(wire::Adopt::Reader in) {
           .head = as_string(in.getHead())};
 }
 
+void write(wire::Request::Builder request, const request::Measure& measure) {
+  request.initMeasure().setFrom(as_data(measure.from));
+}
+
+void write(wire::Request::Builder request, const request::Remove& remove) {
+  auto out = request.initRemove();
+  auto logs = out.initLogs(remove.logs.size());
+  for (unsigned index = 0; index < logs.size(); ++index) {
+    logs[index].setLog(as_data(remove.logs[index].log));
+    logs[index].setName(as_data(remove.logs[index].name));
+  }
+  out.setCause(as_data(remove.cause));
+}
+
+request::Remove read(wire::Remove::Reader in) {
+  request::Remove remove{.cause = as_string(in.getCause())};
+  for (const wire::Removal::Reader log : in.getLogs()) {
+    remove.logs.push_back({as_string(log.getLog()), as_string(log.getName())});
+  }
+  return remove;
+}
+
+void write(wire::Request::Builder request, const request::Discard& discard) {
+  backtrail::write(request.initDiscard().initKeys(discard.keys.size()), discard.keys);
+}
+
+void write(wire::Request::Builder request, const request::Compact& compact) {
+  request.initCompact().setTicket(as_data(compact.ticket));
+}
+
 void send_all(int socket, std::string_view bytes) {
   while (!bytes.empty()) {
     bytes.remove_prefix(
@@ -138,9 +171,26 @@ Request decode_request(std::string_view bytes) {
         return read(in.getAppend());
       case wire::Request::ADOPT:
         return read(in.getAdopt());
+      case wire::Request::MEASURE:
+        return request::Measure{as_string(in.getMeasure().getFrom())};
+      case wire::Request::REMOVE:
+        return read(in.getRemove());
+      case wire::Request::DISCARD:
+        return request::Discard{read(in.getDiscard().getKeys())};
+      case wire::Request::COMPACT:
+        return request::Compact{as_string(in.getCompact().getTicket())};
     }
     throw Error("the store's service is older than this command", "let running commands finish, then try again");
   });
+}
+
+std::string encode_outline(const RecordOutline& outline) { return outline.first_byte + std::to_string(outline.size); }
+
+RecordOutline decode_outline(std::string_view bytes) {
+  if (bytes.empty()) throw Error("a reply from the store is damaged");
+  RecordOutline outline{.first_byte = bytes.front()};
+  std::from_chars(bytes.begin() + 1, bytes.end(), outline.size);
+  return outline;
 }
 
 std::string encode_reply(const Reply& reply) {

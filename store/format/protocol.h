@@ -64,9 +64,46 @@ struct Adopt {
   std::string head;
 };
 
+/// Answered as a Scan of the whole database is, but with a RecordOutline in place of each value.
+struct Measure {
+  std::string from;
+};
+
+struct Removal {
+  std::string log;  ///< The id of a run or a note.
+  std::string name;
+};
+
+/// Puts signed tombstones in the place of runs and notes, and passes over those of which there is no trace. Stored and
+/// answered as an Append is.
+struct Remove {
+  std::vector<Removal> logs;
+  std::string cause;
+};
+
+/// Deletes contents, pins and last snapshots, but no content that is pinned. Stored and answered as an Append is.
+struct Discard {
+  std::vector<std::string> keys;
+};
+
+/// Has the space of deleted records given back, once for each ticket. The reply has `more` until that is done.
+struct Compact {
+  std::string ticket;
+};
+
 }  // namespace request
 
-using Request = std::variant<request::Get, request::Scan, request::Append, request::Adopt>;
+using Request = std::variant<request::Get, request::Scan, request::Append, request::Adopt, request::Measure,
+                             request::Remove, request::Discard, request::Compact>;
+
+/// What a Measure says of a record.
+struct RecordOutline {
+  uint64_t size = 0;  ///< On disk, with its key and what the database adds. It errs on the high side.
+  char first_byte = 0;
+};
+
+std::string encode_outline(const RecordOutline& outline);
+RecordOutline decode_outline(std::string_view bytes);
 
 struct Reply {
   std::vector<Record> records;

@@ -2,6 +2,9 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <unordered_set>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "store/format/codec.h"
@@ -27,6 +30,39 @@ std::optional<NoteSigner> load_signer() {
   return signer;
 }
 
+/// A writer sends each content once and may name it at any later time, so until `gc` knows the writer to be gone, it
+/// must keep them all. The key is the same when an Append is repeated, and no other writer's.
+Record pins_of(const request::Append& append) {
+  std::string pins;
+  for (const Record& blob : append.blobs) pins += keys::pin_of(blob.key);
+  const Digest hash = Hasher().update(std::to_string(append.added)).update(pins).finish();
+  return {keys::of_run(keys::pins, append.run).append(keys::pin_of(hash.raw())), std::move(pins)};
+}
+
+std::unordered_set<std::string> read_pins(const Database& database) {
+  std::unordered_set<std::string> pins;
+  for (request::Scan scan{.prefix = std::string(keys::pins)};;) {
+    const Reply reply = database.scan(scan);
+    for (const Record& record : reply.records) {
+      for (std::string_view rest = record.value; !rest.empty();) pins.emplace(take_front(rest, keys::pin_size));
+    }
+    if (!reply.more) return pins;
+    scan.from = reply.records.back().key + '\0';
+  }
+}
+
+bool has_record(const Database& database, std::string_view table, const std::string& log) {
+  return !database.scan({.prefix = keys::of_run(table, log), .limit = 1}).records.empty();
+}
+
+bool has_trace(const Database& database, const std::string& log) {
+  try {
+    return std::ranges::any_of(keys::of_logs, [&](std::string_view table) { return has_record(database, table, log); });
+  } catch (const Error&) {
+    return true;  // A damaged record is one too.
+  }
+}
+
 }  // namespace
 
 Ledger::Ledger(Database& database) : database_(database), signer_(load_signer()) {}
@@ -38,6 +74,7 @@ void Ledger::require_signer() const {
 void Ledger::append(request::Append append) {
   require_signer();
   std::vector<Record> records;
+  if (!append.blobs.empty()) records.push_back(pins_of(append));
   for (Record& blob : append.blobs) {
     std::string key = keys::of(keys::blobs, blob.key);
     if (!database_.holds_durably(key)) records.push_back({std::move(key), std::move(blob.value)});
@@ -54,6 +91,10 @@ void Ledger::add_batches(request::Append& append, std::vector<Record>& records) 
   const std::optional<std::string> stored_head = database_.get(head_key);
   RunHead head = stored_head ? decode_head(*stored_head) : RunHead{.added = append.added};
   if (!head.signer.empty()) throw Error(fmt::format("run {} came in a bundle, and cannot grow", printable(append.run)));
+  // A log must never sign two checkpoints that contradict each other.
+  if (!stored_head && has_record(database_, keys::tombstones, append.run)) {
+    throw Error(fmt::format("run {} was removed, and its id cannot be used again", printable(append.run)));
+  }
   const uint64_t stored_events = head.events;
 
   for (request::Batch& batch : append.batches) {
@@ -100,7 +141,59 @@ void Ledger::adopt(request::Adopt adopt) {
   database_.write(records);
 }
 
+bool Ledger::erase(const Request& request) {
+  const auto* logs = std::get_if<request::Remove>(&request);
+  const auto* garbage = std::get_if<request::Discard>(&request);
+  if (logs != nullptr) remove(*logs);
+  if (garbage != nullptr) discard(*garbage);
+  return logs != nullptr || garbage != nullptr;
+}
+
+void Ledger::remove(const request::Remove& remove) {
+  require_signer();
+  std::vector<Record> tombstones;
+  Deletions deletions;
+  for (const request::Removal& removal : remove.logs) {
+    if (!has_trace(database_, removal.log)) continue;
+    const Tombstone tombstone = tombstone_for(removal, remove.cause);
+    tombstones.push_back({key_of(tombstone), signer_->sign(tombstone_text(tombstone))});
+    for (const std::string_view table : keys::of_logs) deletions.prefixes.push_back(keys::of_run(table, removal.log));
+  }
+  database_.write(tombstones, deletions);
+}
+
+Tombstone Ledger::tombstone_for(const request::Removal& removal, const std::string& cause) const {
+  Tombstone tombstone{.log = removal.log, .name = removal.name, .removed = now(), .cause = cause};
+  try {
+    const RunHead head = decode_head(database_.get(keys::of_run(keys::heads, removal.log)).value_or(""));
+    const NoteVerifier key = signer_of(removal.log, head, signer_->verifier());
+    if (key.open(head.checkpoint) != checkpoint_text(removal.log, head.tree)) return tombstone;
+    tombstone.events = head.events;
+    tombstone.key = key.encode();
+    tombstone.checkpoint = head.checkpoint;
+    return tombstone;
+  } catch (const Error&) {
+    return tombstone;  // A damaged run can be removed, but the store does not vouch for what it held.
+  }
+}
+
+void Ledger::discard(const request::Discard& discard) {
+  const auto is_blob = [](const std::string& key) { return key.starts_with(keys::blobs); };
+  std::unordered_set<std::string> pins;
+  if (std::ranges::any_of(discard.keys, is_blob)) pins = read_pins(database_);
+  Deletions deletions;
+  for (const std::string& key : discard.keys) {
+    if (!is_blob(key) && !key.starts_with(keys::pins) && !key.starts_with(keys::last_snapshots)) {
+      throw Error("a run's records cannot be deleted without a tombstone");
+    }
+    if (is_blob(key) && pins.contains(std::string(keys::pin_of(key.substr(keys::blobs.size()))))) continue;
+    deletions.keys.push_back(key);
+  }
+  database_.write({}, deletions);
+}
+
 Reply look_up(const Database& database, const Request& request) {
+  if (const auto* measure = std::get_if<request::Measure>(&request)) return database.measure(*measure);
   if (const auto* scan = std::get_if<request::Scan>(&request)) return database.scan(*scan);
   const auto* get = std::get_if<request::Get>(&request);
   if (get == nullptr) throw Error("the store is open only for reading");

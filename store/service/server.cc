@@ -66,6 +66,10 @@ class Server {
       writers_.push_back(std::move(client));
       return;
     }
+    if (ledger_.erase(request)) return writers_.push_back(std::move(client));
+    if (const auto* compact = std::get_if<request::Compact>(&request)) {
+      return send(client, {.more = !database_.compact(compact->ticket)});
+    }
     const auto* scan = std::get_if<request::Scan>(&request);
     const Nanoseconds deadline = scan != nullptr && scan->wait ? now(CLOCK_MONOTONIC) + longest_wait : 0;
     reads_.push_back({std::move(client), std::move(request), deadline});
