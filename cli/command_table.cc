@@ -2,20 +2,23 @@
 
 namespace backtrail {
 
-// Each is defined in the file of its name in cli/commands.
+// Each is defined in the file of its name in cli/commands, or in the folder of its subject.
 Command audit_command();
 Command approve_command();
 Command blame_command();
 Command certify_command();
 Command checkout_command();
+Command checkpoint_command();
 Command compare_command();
 Command demo_command();
 Command deny_command();
 Command diff_command();
 Command doctor_command();
+Command du_command();
 Command events_command();
 Command exec_command();
 Command export_command();
+Command gc_command();
 Command hook_command();
 Command impact_command();
 Command import_command();
@@ -29,6 +32,7 @@ Command policy_command();
 Command query_command();
 Command record_command();
 Command replay_command();
+Command rm_command();
 Command rollback_command();
 Command review_command();
 Command report_command();
@@ -90,6 +94,10 @@ std::vector<Command> all_commands() {
 
       // Trust and operate
       verify_command(),
+      checkpoint_command(),
+      rm_command(),
+      gc_command(),
+      du_command(),
       rollback_command(),
       certify_command(),
       demo_command(),

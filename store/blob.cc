@@ -1,6 +1,7 @@
 #include "store/blob.h"
 
 #include "base/error.h"
+#include "base/text.h"
 #include "store/backend.h"
 #include "store/format/codec.h"
 #include "store/format/compression.h"
@@ -62,6 +63,8 @@ std::string encode_blob(const Blob& blob) {
   return blob.chunk_list ? chunked_tag + encode_content(*blob.chunk_list) : compressed_tag + compress(blob.bytes);
 }
 
+bool is_chunked(char first_byte) { return first_byte == chunked_tag; }
+
 void BlobCutter::add(std::string_view bytes) {
   size_ += bytes.size();
   while (!bytes.empty()) {
@@ -99,6 +102,28 @@ void read_blob(Backend& backend, const Content& content, const ByteSink& sink) {
   const std::string bytes = open_chunk(content.digest, record);
   if (bytes.size() != content.size) report_damaged_blob(content.digest);
   if (!bytes.empty()) sink(bytes);
+}
+
+ChunkList read_chunk_list(Backend& backend, const Digest& digest) {
+  const std::string record = fetch(backend, digest);
+  if (!record.starts_with(chunked_tag)) report_damaged_blob(digest);
+  ChunkList parts{.list = decode_content(record.substr(1))};
+  read_blob(backend, parts.list, [&](std::string_view digests) {
+    while (!digests.empty()) parts.chunks.push_back(Digest::from_raw(take_front(digests, digest_size)));
+  });
+  return parts;
+}
+
+void check_blob(Backend& backend, const Digest& digest) {
+  if (const std::string record = fetch(backend, digest); !record.starts_with(chunked_tag)) {
+    open_chunk(digest, record);
+    return;
+  }
+  Hasher whole;
+  for (const Digest& chunk : read_chunk_list(backend, digest).chunks) {
+    whole.update(open_chunk(chunk, fetch(backend, chunk)));
+  }
+  if (whole.finish() != digest) report_damaged_blob(digest);
 }
 
 }  // namespace backtrail

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/fd.h"
 #include "store/event.h"
@@ -26,6 +27,8 @@ struct Blob {
 };
 
 std::string encode_blob(const Blob& blob);
+/// Whether a record that begins with this byte names a list of chunks.
+bool is_chunked(char first_byte);
 
 /// Cuts one content into blobs. Each goes to the sink after all that it refers to.
 class BlobCutter {
@@ -52,5 +55,16 @@ class BlobCutter {
 
 /// Checks each chunk before the sink gets it, and the whole at the end. Throws if any is missing or damaged.
 void read_blob(Backend& backend, const Content& content, const ByteSink& sink);
+
+struct ChunkList {
+  Content list;
+  std::vector<Digest> chunks;
+};
+
+/// The parts of a chunked content. Throws if its list is missing or damaged.
+ChunkList read_chunk_list(Backend& backend, const Digest& digest);
+
+/// Throws unless the record holds what its address says, or is the way to chunks that do.
+void check_blob(Backend& backend, const Digest& digest);
 
 }  // namespace backtrail

@@ -16,6 +16,7 @@
 #include "store/format/directory.h"
 #include "store/format/keys.h"
 #include "store/notes.h"
+#include "store/upkeep/removal.h"
 
 namespace backtrail {
 namespace {
@@ -56,9 +57,19 @@ auto decode_part_of(const std::string& run, Decode decode) {
   }
 }
 
+void refuse_if_removed(Backend& backend, const std::string& reference) {
+  if (const std::optional<Tombstone> tombstone = find_tombstone(backend, reference)) {
+    throw Error(fmt::format("run {} {}", printable(tombstone->log), describe_removal(*tombstone)),
+                fmt::format("only its tombstone is left; {}", list_hint));
+  }
+}
+
 RunHead read_head(Backend& backend, const std::string& run) {
   const std::optional<std::string> record = backend.get(keys::of_run(keys::heads, run));
-  if (!record) throw Error(fmt::format("there is no run {}", printable(run)), list_hint);
+  if (!record) {
+    refuse_if_removed(backend, run);
+    throw Error(fmt::format("there is no run {}", printable(run)), list_hint);
+  }
   return decode_part_of(run, [&] { return decode_head(*record); });
 }
 
@@ -170,7 +181,11 @@ std::vector<RunSummary> Store::summaries(std::string_view id_prefix) {
   runs.reserve(heads.size());
   for (const Record& head : heads) {
     const std::string run = keys::run_in(head.key);
-    runs.push_back(summarize(run, head.value, starts[run]));
+    try {
+      runs.push_back(summarize(run, head.value, starts[run]));
+    } catch (const Error&) {
+      if (backend().get(head.key)) throw;  // Or else it was removed just now.
+    }
   }
   std::ranges::sort(runs, {}, [](const RunSummary& run) { return std::tie(run.started, run.added, run.id); });
   return runs;
@@ -192,6 +207,7 @@ RunSummary Store::find_run(const std::string& reference) {
   }
   const std::vector<RunSummary> all = runs();
   if (const RunSummary* chosen = choose(all, reference)) return *chosen;
+  refuse_if_removed(backend(), reference);
   if (all.empty()) {
     throw Error(fmt::format("there is no run '{}': the store {} is empty", printable(reference), printable(directory_)),
                 "record one with `backtrail record`, or choose another store with --store");
@@ -221,7 +237,9 @@ Sequence Store::read_batches(const std::string& run, const EventSink& sink, Sequ
 void Store::read_events(const std::string& run, const EventSink& sink, Sequence first) {
   const uint64_t promised = read_head(backend(), run).events;
   const Sequence next = read_batches(run, sink, first, false);
-  if (next < promised) report_damage(run, fmt::format("event {} is missing", next));
+  if (next >= promised) return;
+  read_head(backend(), run);  // Says so if the run was removed meanwhile.
+  report_damage(run, fmt::format("event {} is missing", next));
 }
 
 void Store::follow_events(const std::string& run, const EventSink& sink) {

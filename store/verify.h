@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/digest.h"
+#include "store/format/tombstone.h"
 
 namespace backtrail {
 
@@ -25,6 +26,8 @@ struct VerifiedRun {
   Digest root;             ///< Of the Merkle tree, recomputed from the stored batches.
   std::string checkpoint;  ///< The stored signed note, whether or not it holds.
   std::string signer;      ///< The SHA-256 of the public key that signed it, in hex. Empty if the signature is wrong.
+  std::string key;         ///< That key, as NAME+ID+KEY.
+  std::vector<Digest> leaves;
 };
 
 struct VerifyReport {
@@ -34,6 +37,8 @@ struct VerifyReport {
   uint64_t contents = 0;  ///< Distinct stored contents that were read and hashed.
   std::string signer;     ///< The SHA-256 of the store's public key, in hex. Empty if there is none.
   std::vector<VerifyProblem> problems;
+  std::vector<Tombstone> tombstones;  ///< Those that the store's key has signed, oldest first.
+  uint64_t unnamed = 0;               ///< Records of contents that no run names. Each was checked against its address.
 
   bool ok() const { return problems.empty(); }
 };
@@ -41,7 +46,7 @@ struct VerifyReport {
 // Damage is reported, never thrown. A live run is checked up to its latest checkpoint.
 
 VerifyReport verify_store(Store& store);
-/// `run` is a whole id.
+/// `run` is a whole id. Of a run that was removed, the report has only tombstones.
 VerifyReport verify_run(Store& store, const std::string& run);
 
 }  // namespace backtrail

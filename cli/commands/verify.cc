@@ -1,6 +1,7 @@
 #include "store/verify.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/error.h"
 #include "base/files.h"
@@ -9,11 +10,14 @@
 #include "cli/command.h"
 #include "cli/json.h"
 #include "cli/terminal.h"
+#include "cli/upkeep/accounts.h"
 #include "store/bundle/bundle.h"
+#include "store/checkpoints/comparison.h"
 #include "store/file_state.h"
 #include "store/format/signed_note.h"
 #include "store/notes.h"
 #include "store/store.h"
+#include "store/upkeep/removal.h"
 
 namespace backtrail {
 namespace {
@@ -42,12 +46,14 @@ Json report_json(const VerifyReport& report) {
                        {"events", report.events},
                        {"batches", report.batches},
                        {"contents", report.contents},
+                       {"unnamed", report.unnamed},
+                       {"tombstones", Json::array(report.tombstones, tombstone_json)},
                        {"signer", report.signer.empty() ? Json() : Json(report.signer)}});
 }
 
 void print_signers(const VerifyReport& report) {
   std::map<std::string, std::vector<std::string>> others;
-  bool uses_own_key = false;
+  bool uses_own_key = !report.tombstones.empty();
   for (const VerifiedRun& run : report.runs) {
     if (run.signer.empty() || run.signer == report.signer) {
       uses_own_key = !report.signer.empty();
@@ -63,6 +69,7 @@ void print_signers(const VerifyReport& report) {
 }
 
 void print_report(const VerifyReport& report, std::string_view whole) {
+  print_tombstones(report);
   for (const VerifyProblem& problem : report.problems) {
     std::string place = problem.run.empty() ? std::string(whole) : "run " + problem.run;
     if (problem.batch) place += fmt::format(", batch {}", *problem.batch);
@@ -75,6 +82,7 @@ void print_report(const VerifyReport& report, std::string_view whole) {
   print("{}: {}{}, {} in {}, {}.\n", verdict, count_of(report.runs.size() - notes, "run"),
         notes == 0 ? "" : " with " + count_of(notes, "note"), count_of(report.events, "event"),
         count_of(report.batches, "batch", "batches"), count_of(report.contents, "stored content"));
+  if (report.unnamed > 0) print("No run names {}, which `gc` frees.\n", count_of(report.unnamed, "more record"));
 }
 
 /// A bare word that names both a run and a file means the run, since an agent can leave a file called `last`.
@@ -92,17 +100,54 @@ bool names_file(const Arguments& arguments) {
   }
 }
 
-VerifyReport verify_file(const std::string& path) {
-  Progress progress("Verifying");
-  return verify_bundle(path, [&](uint64_t bytes) { progress.update(format_size(bytes)); });
+/// The id that `reference` stands for, even if the run is damaged, was removed, or is known only from a checkpoint.
+std::string find_to_verify(Store& store, const std::string& reference, const std::vector<SavedCheckpoint>& saved) {
+  try {
+    return store.find_run(reference).id;
+  } catch (const Error&) {
+    if (has_records(store.backend(), reference) || std::ranges::count(saved, reference, &SavedCheckpoint::log) > 0) {
+      return reference;
+    }
+    const std::vector<RunSummary> runs = store.runs();
+    if (std::ranges::any_of(runs, [&](const RunSummary& run) { return run.id.starts_with(reference); })) throw;
+    if (const std::optional<Tombstone> tombstone = find_tombstone(store.backend(), reference)) return tombstone->log;
+    throw;
+  }
 }
 
-VerifyReport verify_in_store(const Arguments& arguments) {
+/// Leaves the checkpoints of these runs, and of their notes.
+void keep_checkpoints_of(const std::set<std::string>& runs, std::vector<SavedCheckpoint>& saved) {
+  if (saved.empty()) return;
+  std::erase_if(saved, [&](const SavedCheckpoint& checkpoint) {
+    return !runs.contains(checkpoint.log) && !runs.contains(std::string(subject_of(checkpoint.log)));
+  });
+  if (saved.empty()) throw Error("none of the checkpoints is of a run that is being verified", "give another file");
+}
+
+VerifyReport verify_file(const std::string& path, std::vector<SavedCheckpoint>& saved) {
+  Progress progress("Verifying");
+  VerifyReport report = verify_bundle(path, [&](uint64_t bytes) { progress.update(format_size(bytes)); });
+  std::set<std::string> runs;
+  for (const VerifiedRun& run : report.runs) runs.insert(run.id);
+  if (!report.ok()) saved.clear();  // The check has ended early.
+  keep_checkpoints_of(runs, saved);
+  return report;
+}
+
+VerifyReport verify_in_store(const Arguments& arguments, std::vector<SavedCheckpoint>& saved) {
   if (!is_directory(arguments.store())) {
     throw Error("there is no store at " + arguments.store(), "pass --store DIR or set BACKTRAIL_STORE");
   }
   Store store(arguments.store());
-  return arguments.has("RUN") ? verify_run(store, store.find_run(arguments.value("RUN")).id) : verify_store(store);
+  if (!arguments.has("RUN")) return verify_store(store);
+  const std::string run = find_to_verify(store, arguments.value("RUN"), saved);
+  keep_checkpoints_of({run}, saved);
+  VerifyReport report = verify_run(store, run);
+  const bool is_removed = report.ok() && std::ranges::count(report.runs, run, &VerifiedRun::id) == 0;
+  if (is_removed && saved.empty() && !arguments.has("--allow-removed")) {
+    report.problems.push_back({.run = run, .description = "it was removed, so there are no events to check"});
+  }
+  return report;
 }
 
 /// The SHA-256 of the public key that --key gives: as that, as the key itself, or as a file of either.
@@ -167,24 +212,40 @@ int verify_certificate(const Arguments& arguments, const std::optional<std::stri
   return report.ok() ? exit_yes : exit_no;
 }
 
-int verify(const Arguments& arguments) {
-  const std::optional<std::string> signer = expected_signer(arguments);
-  const bool is_file = names_file(arguments);
-  if (is_file && certificates::looks_like_certificate(arguments.value("RUN"))) {
-    return verify_certificate(arguments, signer);
-  }
-  VerifyReport report = is_file ? verify_file(arguments.value("RUN")) : verify_in_store(arguments);
+void require_signer(const std::string& signer, VerifyReport& report) {
   for (const VerifiedRun& run : report.runs) {
-    if (signer && !run.signer.empty() && run.signer != signer) {
+    if (!run.signer.empty() && run.signer != signer) {
       report.problems.push_back({.run = run.id, .description = wrong_signer(run.signer)});
     }
   }
+  if (report.signer == signer) return;
+  for (const Tombstone& tombstone : report.tombstones) {
+    report.problems.push_back({.run = tombstone.log, .description = "its tombstone: " + wrong_signer(report.signer)});
+  }
+}
+
+int verify(const Arguments& arguments) {
+  std::vector<SavedCheckpoint> saved;
+  for (const std::string& path : arguments.values("--checkpoint")) {
+    std::ranges::move(read_checkpoints(path), std::back_inserter(saved));
+  }
+  const std::optional<std::string> signer = expected_signer(arguments);
+  const bool is_file = names_file(arguments);
+  if (is_file && certificates::looks_like_certificate(arguments.value("RUN"))) {
+    if (!saved.empty()) throw Error("a certificate cannot be held against a checkpoint", "verify its run instead");
+    return verify_certificate(arguments, signer);
+  }
+  VerifyReport report = is_file ? verify_file(arguments.value("RUN"), saved) : verify_in_store(arguments, saved);
+  if (signer) require_signer(*signer, report);
+  const CheckpointAudit audit =
+      hold_against(saved, report, arguments.has("--allow-removed") ? Removals::allowed : Removals::are_problems);
   if (arguments.has("--json")) {
-    print_json(report_json(report).set("signer_verified", signer && report.ok()));
+    print_json(report_json(report).set("signer_verified", signer && report.ok()).merge(audit_json(audit)));
   } else {
     print_report(report, is_file ? "bundle" : "store");
+    print_audit(audit);
     if (!signer) print_signers(report);
-    if (signer && report.ok()) print("Signed by the key given.\n");
+    if (signer && report.ok()) print("Signed by the key given. Its SHA-256 is {}\n", *signer);
   }
   return report.ok() ? exit_yes : exit_no;
 }
@@ -195,9 +256,14 @@ Command verify_command() {
   return {
       .name = "verify",
       .summary = "Check that the store, a run, a bundle or a certificate still holds what was signed",
-      .example = "backtrail verify last\nbacktrail verify run.bundle\nbacktrail verify action-4.json --key key.pub",
+      .example =
+          "backtrail verify last\nbacktrail verify --checkpoint kept.txt --key key.pub\n"
+          "backtrail verify run.bundle\nbacktrail verify action-4.json --key key.pub",
       .parameters = {optional_positional("RUN", "A run, or the file of a bundle or certificate (default: the store)"),
                      option("--key", "KEY", "Who must have signed: a file such as key.pub, its line, or its SHA-256"),
+                     repeated_option("--checkpoint", "FILE",
+                                     "What `checkpoint` printed: the runs may only have grown since"),
+                     flag("--allow-removed", "Accept a tombstone in place of a run that is named or has a checkpoint"),
                      json_flag()},
       .handler = verify};
 }

@@ -10,6 +10,7 @@
 #include "recorder/import/gist.h"
 #include "recorder/import/mapping.h"
 #include "store/run_writer.h"
+#include "store/upkeep/removal.h"
 
 namespace backtrail {
 namespace {
@@ -70,6 +71,7 @@ class Importer::Impl {
       taken_ids_.insert(run.id);
       if (run.start.kind == RunKind::imported && run.state != RunState::interrupted) remember(run.id, run.start);
     }
+    for (const Tombstone& removed : read_tombstones(store.backend())) taken_ids_.insert(removed.log);
   }
 
   void import(const ImportSource& source, const ImportProgress& progress) {
@@ -145,7 +147,7 @@ class Importer::Impl {
   }
 
   /// Finds the run that has all of this one, or else gives this one an id. That follows from its content, so that
-  /// importing it again finds it. An import that was killed or replaced keeps its id, and the next takes another.
+  /// importing it again finds it. An import that was killed, replaced or removed keeps its id; the next takes another.
   ImportedRun place(const std::string& seed, event::RunStarted& start, const Gist& gist) {
     std::vector<std::string> relatives;
     if (const auto known = lineages_.find(lineage_of(start)); known != lineages_.end()) relatives = known->second;

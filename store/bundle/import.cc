@@ -122,6 +122,8 @@ ArrivedRun admit(Store& store, const BundledRun& run, const Spool& spool) {
 std::vector<ArrivedRun> import_bundle(const std::string& path, Store& store, const BundleProgress& progress) {
   BundleReader reader(path, progress);
   create_store(store.directory());
+  StoreLocks pins(store.directory());  // While this is held, `gc` keeps the contents that no run names yet.
+  pins.acquire(StoreLocks::of_run({}), StoreLocks::Mode::shared);
   Spool spool(store.directory());
   const std::vector<BundledRun> runs = reader.read_runs(std::bind_front(&Spool::add, &spool));
   for (const BundledRun& run : runs) compare_with_store(store, run, spool);  // Any conflict comes before any write.

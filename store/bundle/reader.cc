@@ -218,13 +218,19 @@ VerifyReport verify_bundle(const std::string& path, const BundleProgress& progre
   VerifyReport report;
   try {
     BundleReader reader(path, progress);
-    for (const BundledRun& run : reader.read_runs()) {
+    std::map<std::string, std::vector<Digest>> leaves;
+    const auto hash = [&](const std::string& run, Sequence, const std::string& bytes) {
+      leaves[run].push_back(leaf_hash(bytes));
+    };
+    for (const BundledRun& run : reader.read_runs(hash)) {
       report.runs.push_back({.id = run.id,
                              .events = run.head.events,
                              .batches = run.head.tree.size(),
                              .root = run.head.tree.root(),
                              .checkpoint = run.head.checkpoint,
-                             .signer = NoteVerifier::parse(run.head.signer).fingerprint()});
+                             .signer = NoteVerifier::parse(run.head.signer).fingerprint(),
+                             .key = run.head.signer,
+                             .leaves = std::move(leaves[run.id])});
       report.events += run.head.events;
       report.batches += run.head.tree.size();
     }
