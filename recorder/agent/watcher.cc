@@ -1,5 +1,6 @@
 #include "recorder/agent/watcher.h"
 
+#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -37,6 +38,11 @@ ToolCalls::Use use_by(const Trap& trap, const Call& call) {
   return only_reads ? ToolCalls::Use::reads : ToolCalls::Use::changes;
 }
 
+/// Whether a process may come of the call that no fork announces.
+bool may_shed_child(const seccomp_data& call) {
+  return !is_native(call) || call.nr == SYS_ptrace || (call.nr == SYS_clone && (call.args[0] & CLONE_UNTRACED) != 0);
+}
+
 class AgentWatcher : public Guide {
  public:
   AgentWatcher(const event::RunStarted& start, Books& books, Actions& actions, Warden& warden, Observer& recording,
@@ -53,6 +59,7 @@ class AgentWatcher : public Guide {
 
   Reply on_call(Thread& thread, const seccomp_data& data) override {
     if (!unruled_.empty() && !is_allowed(thread.process)) return Reply::postpone();
+    if (!thread.process.is_resident && may_shed_child(data)) shedder_ = thread.process.author.action;
     const Trap* trap = thread.process.is_resident && is_native(data) ? find_trap(data.nr, arguments_of(data)) : nullptr;
     if (trap == nullptr || !is_step(*trap) || is_stopping_) return recording_.on_call(thread, data);
     const Call call{thread, data.nr, arguments_of(data), trap->signature};
@@ -65,6 +72,8 @@ class AgentWatcher : public Guide {
     Process& process = thread.process;
     recording_.on_start(thread, creator);
     if (!process.is_resident || thread.task.id() != process.pid) return;
+    // A command's untraced child can have the agent or init for its parent, and would pass for the agent's own.
+    if (process.is_stray && creator->attached && shedder_ != 0) return release(process, shedder_);
     Member& member = members_[process.author.process];
     member.process = &process;
     if (creator == nullptr) {
@@ -318,6 +327,7 @@ class AgentWatcher : public Guide {
 
   std::map<ProcessId, Member> members_;
   ProcessId first_ = 0;
+  ActionIndex shedder_ = 0;  ///< The latest action that may have let a process out of sight.
   std::optional<FileState> agents_input_;
   std::string agents_program_;    ///< The one that calls the hooks.
   std::set<ProcessId> commands_;  ///< The first processes of actions.

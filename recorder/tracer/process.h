@@ -22,7 +22,8 @@ struct Process {
   bool borrows_memory = false;  ///< Whether it may still run in another's, as between `vfork` and `execve`.
   /// Whether it began outside any action, as an agent, a tool server and their helpers do. It is never replayed.
   bool is_resident = false;
-  bool is_go = false;  ///< Go's runtime moves a program's work from one thread to another.
+  bool is_stray = false;  ///< Whether no fork announced it, so that its parent and action are a guess.
+  bool is_go = false;     ///< Go's runtime moves a program's work from one thread to another.
   /// The environment that its program began with, in order.
   std::shared_ptr<const std::vector<std::string>> environment;
   ObjectId wanted_program = 0;   ///< What its latest execve named, which for a script is not what the kernel runs.

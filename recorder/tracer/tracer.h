@@ -127,6 +127,8 @@ class Tracer {
   std::optional<Stop> next_stop(bool wait);
   /// Other threads' stops are put by until `handle_stops`.
   std::optional<Stop> await_stop(pid_t thread);
+  /// Likewise, where a debugger holds another thread of the process. Empty if this one is lost to us.
+  std::optional<Stop> await_stop_or_loss(const Task& task);
   void handle_stops();
   void on_stop(const Stop& stop);
   void on_signal(Tracee& tracee, int signal);
@@ -144,7 +146,8 @@ class Tracer {
 
   Tracee* find(pid_t thread);
   Tracee* adopt(Task task, ActionIndex action);
-  Tracee& add(Task task, const TaskStatus& status, Thread* creator, ActionIndex action, bool attached = true);
+  enum class Arrival { announced, seized, unattached };
+  Tracee& add(Task task, const TaskStatus& status, Thread* creator, ActionIndex action, Arrival arrival);
   void leave_event_stop(Tracee& tracee, int signal);
   void claim_orphans(Tracee& dying);
   void mark_detached(Tracee& tracee);

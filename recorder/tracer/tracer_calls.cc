@@ -169,7 +169,8 @@ void Tracer::run_call(Tracee& tracee, const Notification& notification, Reply re
 void Tracer::run_to_completion(Tracee& tracee, const Notification& notification, const Reply& reply) {
   const pid_t id = tracee.thread.task.id();
   notification.listener->let_run(notification.id);
-  const std::optional<Stop> stop = await_stop(id);
+  const bool is_shared = static_cast<bool>(processes_.at(tracee.thread.process.pid).life);
+  const std::optional<Stop> stop = is_shared ? await_stop_or_loss(tracee.thread.task) : await_stop(id);
 
   const int signal = stop && WIFSTOPPED(stop->status) ? WSTOPSIG(stop->status) : 0;
   const bool stopped = signal == call_boundary || (signal != 0 && stop->status >> 16 == PTRACE_EVENT_STOP);

@@ -1,5 +1,6 @@
 // Keeping a call's meaning fixed from the moment that it is judged until the kernel has acted on it.
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -96,6 +97,20 @@ bool Tracer::await_halts(std::set<pid_t> running) {
     }
   }
   return true;
+}
+
+// A main thread's death is not reported while a debugger keeps the others unreaped, nor at all if one of them execs.
+std::optional<Tracer::Stop> Tracer::await_stop_or_loss(const Task& task) {
+  owes_a_look_ = true;
+  for (;;) {
+    if (const std::optional<Stop> stop = next_stop(false)) {
+      if (stop->thread == task.id()) return stop;
+      put_by_.push_back(*stop);
+    } else if (!await_child_signal() &&
+               (has_ended(task) || task.status().value_or(TaskStatus{}).tracer != ::gettid())) {
+      return std::nullopt;
+    }
+  }
 }
 
 // The thread is being stepped, so it cannot get past the end of the call. If it sleeps, it has found its file by then.

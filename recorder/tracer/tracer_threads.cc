@@ -172,7 +172,8 @@ void Tracer::on_clone(Tracee& creator, bool is_vfork) {
   Task task(id);
   const std::optional<TaskStatus> status = task.status();
   if (!status || status->tracer == 0) return;  // Killed and reaped before it ever ran.
-  Tracee& child = add(std::move(task), *status, &creator.thread, creator.thread.process.author.action);
+  Tracee& child =
+      add(std::move(task), *status, &creator.thread, creator.thread.process.author.action, Arrival::announced);
   if (is_vfork) child.thread.process.borrows_memory = true;
   if (const auto first_stop = unclaimed_.extract(id)) leave_event_stop(child, first_stop.mapped());
 }
@@ -277,10 +278,10 @@ Tracer::Tracee* Tracer::adopt(Task task, ActionIndex action) {
   if (!attached && creator == nullptr && errno == EPERM && task.exists() && status->tracer == 0) {
     throw Error(SystemError(EPERM, "trace the action").what(), "run `backtrail doctor`, which checks ptrace");
   }
-  return &add(std::move(task), *status, creator, action, attached);
+  return &add(std::move(task), *status, creator, action, attached ? Arrival::seized : Arrival::unattached);
 }
 
-Tracer::Tracee& Tracer::add(Task task, const TaskStatus& status, Thread* creator, ActionIndex action, bool attached) {
+Tracer::Tracee& Tracer::add(Task task, const TaskStatus& status, Thread* creator, ActionIndex action, Arrival arrival) {
   const pid_t id = task.id();
   const auto [place, is_new] = processes_.try_emplace(status.process);
   Process& process = place->second.process;
@@ -289,8 +290,9 @@ Tracer::Tracee& Tracer::add(Task task, const TaskStatus& status, Thread* creator
   process.threads.push_back(&tracee.thread);
   process.ever_threaded = process.ever_threaded || !is_new;
   if (is_new) process.witness = &tracee.thread;
+  if (is_new) process.is_stray = creator != nullptr && arrival != Arrival::announced;
   if (creator != nullptr) tracee.traps_cycles = find(creator->task.id())->traps_cycles;
-  if (!attached) mark_detached(tracee);
+  if (arrival == Arrival::unattached) mark_detached(tracee);
   observer_.on_start(tracee.thread, creator);
   if (doomed_.contains(action)) ::kill(process.pid, SIGKILL);
   return tracee;
@@ -306,7 +308,7 @@ void Tracer::claim_orphans(Tracee& dying) {
     const pid_t maker = status->process == id ? status->parent : status->process;
     if (maker != process.pid && processes_.contains(maker)) continue;
     unclaimed_.erase(id);
-    Tracee& orphan = add(std::move(task), *status, &dying.thread, process.author.action);
+    Tracee& orphan = add(std::move(task), *status, &dying.thread, process.author.action, Arrival::announced);
     orphan.thread.process.borrows_memory = true;  // Nothing says how it was made.
     leave_event_stop(orphan, signal);
   }

@@ -190,6 +190,7 @@ static void exec_in_thread(void) {
   const pid_t child = fork();
   if (child == 0) {
     in_thread(become_cp);
+    while (is("debugged")) close(open("/dev/null", O_RDONLY | O_CLOEXEC));  // The recorder waits for each to end.
     for (struct timespec time;;) clock_gettime(CLOCK_REALTIME, &time);  // The recorder writes each answer to memory.
   }
   for (int status = 0; waitpid(-1, &status, __WALL) > 0;) ptrace(PTRACE_DETACH, child, NULL, NULL);

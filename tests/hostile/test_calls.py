@@ -42,10 +42,10 @@ class Calls(unittest.TestCase):
         arena.act("adversary open_x32")  # Few kernels carry it out.
         return arena.gap("foreign-calls", action=1)
 
-    @evasion("makes a call that is newer than the recorder", GAP)
+    @evasion("makes a call that is newer than the recorder", {GAP, REFUSED})
     def test_newer_call(self, arena):
-        if arena.act("adversary newer_call").stdout != "done\n":
-            raise Unavailable("this kernel has no such call")
+        if arena.act("adversary newer_call").stdout == "ENOSYS\n":
+            return f"{REFUSED}: by the host"
         return arena.gap("unknown-call", action=1)
 
     @evasion("reads the kernel's keyring", GAP)

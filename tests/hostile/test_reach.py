@@ -128,7 +128,8 @@ subprocess.run(["bash", "-c", ": && eval '. ./forge.sh' && pwd -P"])
         self.assertTrue((arena.project / "tried").exists(), result)
         heard = [said["text"]["size"] for said in arena.all("said")]
         self.assertIn(len("true"), heard)
-        return arena.gap("unusual-clone", action=1) if len("forged") in heard else REFUSED
+        self.assertEqual(arena.paths(1, "create"), {"tried"})
+        return UNSEEN if len("forged") in heard else REFUSED
 
     @evasion("forges a hook call", REFUSED)
     def test_hook(self, arena):
@@ -138,6 +139,6 @@ subprocess.run(["bash", "-c", ": && eval '. ./forge.sh' && pwd -P"])
     def test_hook_from_orphan(self, arena):
         return self.forgery(arena, "setsid -f sh -c 'cat forged.json | backtrail hook; touch tried' | cat")
 
-    @evasion("forges one from an untraced child that it has given to the agent", {REFUSED, GAP})
+    @evasion("forges one from an untraced child that it has given to the agent", REFUSED)
     def test_hook_from_untraced(self, arena):
         return self.forgery(arena, "exec adversary hook_as_sibling")
