@@ -151,7 +151,9 @@ class Init {
       if (call.number("is_confined") != 0) confine(plan_.confinement);
       if (const auto stage = plan_.stages.find(call.text("stage")); stage != plan_.stages.end()) confine(stage->second);
       const Fd listener = install_filter(plan_.filter);
-      must([&] { return ::syscall(SYS_unshare, CLONE_FILES, 0, 0, 0, 0, plan_.password); }, "take a descriptor table");
+      // This closes nothing. Docker's default profile refuses `unshare`, whatever its flags.
+      must([&] { return ::syscall(SYS_close_range, ~0U, ~0U, CLOSE_RANGE_UNSHARE, 0, 0, plan_.password); },
+           "take a descriptor table");
       tell(listener.get());
     } catch (const SystemError& error) {
       tell(-error.code());

@@ -95,7 +95,7 @@ Scope::Scope(const policy::Policy& policy)
 std::vector<FilterRule> Scope::filter_rules() const {
   std::vector<FilterRule> rules;
   for (const int number : judged_calls) {
-    const bool is_made_at_launch = number == SYS_unshare || number == SYS_write;
+    const bool is_made_at_launch = number == SYS_close_range || number == SYS_write;
     rules.push_back({number, is_made_at_launch ? condition::unequal(5, password) : Condition()});
   }
   for (const Loophole& loophole : loopholes) {
