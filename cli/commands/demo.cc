@@ -1,8 +1,4 @@
-#include <spawn.h>
-#include <unistd.h>
-
-#include <cstdlib>
-
+#include "base/child.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/path.h"
@@ -39,10 +35,7 @@ class Tour {
   void run(const std::string& command) const {
     show(command);
     flush_output();
-    const std::vector<std::string> argv{"bash", "-c", prelude_ + command};
-    pid_t child = 0;
-    const int error = ::posix_spawnp(&child, "bash", nullptr, nullptr, exec_array(argv).data(), environ);
-    if (error != 0) throw SystemError(error, "run bash");
+    const pid_t child = start_child({.argv = {"bash", "-c", prelude_ + command}}, "bash");
     if (const int status = wait_for_exit(child); status > exit_no) {
       throw Error(fmt::format("the tour's last command exited {}", status), "run `backtrail doctor`");
     }

@@ -1,4 +1,3 @@
-#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -6,6 +5,7 @@
 #include <array>
 #include <csignal>
 
+#include "base/child.h"
 #include "base/error.h"
 #include "base/poller.h"
 #include "base/process.h"
@@ -114,24 +114,7 @@ class MonitorProcess {
  private:
   pid_t spawn(const std::vector<std::string>& argv, const std::string& folder,
               const std::array<int, 3>& streams) const {
-    posix_spawn_file_actions_t actions;
-    ::posix_spawn_file_actions_init(&actions);
-    for (int stream = 0; stream < 3; ++stream) ::posix_spawn_file_actions_adddup2(&actions, streams.at(stream), stream);
-    ::posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
-    posix_spawnattr_t attributes;
-    ::posix_spawnattr_init(&attributes);
-    sigset_t all;
-    ::sigfillset(&all);
-    ::posix_spawnattr_setsigdefault(&attributes, &all);
-    ::posix_spawnattr_setpgroup(&attributes, group_);
-    ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGDEF);
-    pid_t child = 0;
-    const int error =
-        ::posix_spawnp(&child, argv.front().c_str(), &actions, &attributes, exec_array(argv).data(), environ);
-    ::posix_spawnattr_destroy(&attributes);
-    ::posix_spawn_file_actions_destroy(&actions);
-    if (error != 0) throw SystemError(error, "run the monitor's command " + argv.front());
-    return child;
+    return start_child({argv, streams, folder, group_}, "the monitor's command " + argv.front());
   }
 
   void write_some(std::string_view& question) {

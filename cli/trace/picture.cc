@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <spawn.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 #include <set>
 
 #include "analysis/graph/outline.h"
+#include "base/child.h"
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/process.h"
@@ -182,16 +182,12 @@ std::string title_of(const Findings& findings, const std::set<Tie>& ties) {
 
 /// It writes to our standard output.
 pid_t start_graphviz(int input) {
-  posix_spawn_file_actions_t actions;
-  ::posix_spawn_file_actions_init(&actions);
-  ::posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
-  const std::vector<std::string> words{"dot", "-Tsvg"};
-  pid_t child = 0;
-  const int code = ::posix_spawnp(&child, "dot", &actions, nullptr, exec_array(words).data(), environ);
-  ::posix_spawn_file_actions_destroy(&actions);
-  if (code == ENOENT) throw Error("SVG needs Graphviz's dot", "install the package graphviz, or use --format dot");
-  if (code != 0) throw SystemError(code, "run Graphviz's dot");
-  return child;
+  try {
+    return start_child({.argv = {"dot", "-Tsvg"}, .streams = {input, STDOUT_FILENO, STDERR_FILENO}}, "Graphviz's dot");
+  } catch (const SystemError& error) {
+    if (error.code() != ENOENT) throw;
+    throw Error("SVG needs Graphviz's dot", "install the package graphviz, or use --format dot");
+  }
 }
 
 }  // namespace
