@@ -43,6 +43,10 @@ std::string list_columns(const TableDefinition& table, ColumnSet chosen, Word wo
 
 std::string cached_name(size_t column) { return fmt::format("c{}", column); }
 
+std::string indexed_name(const TableDefinition& table, size_t column) {
+  return fmt::format("{}.{}", table.name, table.columns[column].name);
+}
+
 }  // namespace
 
 RowCache::RowCache(const Scope& scope) : scope_(scope), database_(open_temporary_database()) {
@@ -74,16 +78,13 @@ RowCache::Range RowCache::read(Rows& rows, size_t run) {
   if (needs_events) scope_.before_reading(run);
   read_facts(scope_.store, scope_.runs[run], kinds, [&](const Fact& fact) { insert(fact); });
   for (auto& [kind, each] : rows_) {
-    if (kinds[kind]) each.of_run[run]->last = each.count;
+    if (!kinds[kind]) continue;
+    each.of_run[run]->last = each.count;
+    for (auto& [column, values] : each.to_index) {
+      scope_.index->learn(indexed_name(*each.table, column), scope_.runs[run], std::exchange(values, {}));
+    }
   }
   return *rows.of_run[run];
-}
-
-bool RowCache::read_another(Rows& rows) {
-  while (rows.next_unread < rows.of_run.size() && rows.of_run[rows.next_unread]) ++rows.next_unread;
-  if (rows.next_unread == rows.of_run.size()) return false;
-  read(rows, rows.next_unread);
-  return true;
 }
 
 void RowCache::insert(const Fact& fact) {
@@ -92,7 +93,10 @@ void RowCache::insert(const Fact& fact) {
   int place = 0;
   for (size_t column = 0; column < rows.table->columns.size(); ++column) {
     if ((rows.wanted & only(column)) == 0) continue;
-    check(database_.get(), bind_cell(insertion, ++place, rows.table->columns[column].get(fact)));
+    Cell cell = rows.table->columns[column].get(fact);
+    check(database_.get(), bind_cell(insertion, ++place, cell));
+    auto* text = std::get_if<std::string>(&cell.value);
+    if (text != nullptr && rows.to_index.contains(column)) rows.to_index[column].push_back(std::move(*text));
   }
   check(database_.get(), ::sqlite3_step(insertion));
   ::sqlite3_reset(insertion);
@@ -139,7 +143,30 @@ RowCache::Scan::Scan(RowCache& cache, const TableDefinition& table, std::optiona
   for (const auto& [column, value] : equalities) {
     check(cache.database_.get(), ::sqlite3_bind_value(selection_.get(), ++place, value));
   }
+  // The inner loop of a join would go through all the runs again for each of its values.
+  if (!run && !lookup_.has_index) choose_sieve(equalities);
   aim_at(run ? cache.read(rows_, *run) : Range{0, rows_.count});
+}
+
+void RowCache::Scan::choose_sieve(const Equalities& equalities) {
+  const TableDefinition& table = *rows_.table;
+  if (cache_.scope_.index == nullptr || summary_kinds[table.kind]) return;
+  for (const auto& [column, value] : equalities) {
+    if (table.columns[column].name != "path" && table.columns[column].name != "host") continue;
+    sieve_ = {indexed_name(table, column), std::string(bytes_of(value))};
+    rows_.to_index.try_emplace(column);
+  }
+}
+
+bool RowCache::Scan::read_another() {
+  const Scope& scope = cache_.scope_;
+  for (size_t& run = sieve_ ? next_to_sift_ : rows_.next_unread; run < rows_.of_run.size(); ++run) {
+    if (rows_.of_run[run] || (sieve_ && scope.index->rules_out(sieve_->column, scope.runs[run], sieve_->value)))
+      continue;
+    cache_.read(rows_, run);
+    return true;
+  }
+  return false;
 }
 
 RowCache::Scan::~Scan() {
@@ -157,7 +184,7 @@ void RowCache::Scan::aim_at(Range range) {
 bool RowCache::Scan::next() {
   while (check(cache_.database_.get(), ::sqlite3_step(selection_.get())) == SQLITE_DONE) {
     // Another scan may have read more runs meanwhile.
-    if (is_of_one_run_ || (last_ == rows_.count && !cache_.read_another(rows_))) return false;
+    if (is_of_one_run_ || (last_ == rows_.count && !read_another())) return false;
     aim_at({last_, rows_.count});
   }
   return true;

@@ -48,12 +48,11 @@ class RowCache {
     std::vector<std::optional<Range>> of_run;
     size_t next_unread = 0;
     std::map<ColumnSet, Lookup> lookups;
+    std::map<size_t, std::vector<std::string>> to_index;  ///< By column, the values in the run that is being read.
   };
 
   Prepared prepare(const std::string& sql);
   Range read(Rows& rows, size_t run);
-  /// Returns false if every run has been read.
-  bool read_another(Rows& rows);
   void insert(const Fact& fact);
   Lookup& lookup_for(Rows& rows, std::optional<size_t> run, const Equalities& equalities);
 
@@ -77,6 +76,15 @@ class RowCache::Scan {
   std::optional<StreamContent> content(size_t column) const;
 
  private:
+  /// An equality by which the scope's index can rule runs out.
+  struct Sieve {
+    std::string column;
+    std::string value;
+  };
+
+  void choose_sieve(const Equalities& equalities);
+  /// Returns false if every run that could have a row has been read.
+  bool read_another();
   void aim_at(Range range);
 
   RowCache& cache_;
@@ -85,6 +93,8 @@ class RowCache::Scan {
   bool is_of_one_run_;
   int64_t last_ = 0;
   Prepared selection_;
+  std::optional<Sieve> sieve_;
+  size_t next_to_sift_ = 0;
 };
 
 }  // namespace backtrail::query

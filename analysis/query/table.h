@@ -65,12 +65,24 @@ struct TableDefinition {
 
 using Schema = std::vector<TableDefinition>;
 
+/// Remembers between queries which values a column, named as "files.path", has in each run.
+class ValueIndex {
+ public:
+  virtual ~ValueIndex() = default;
+
+  /// True only if the run is known to have no row with that value.
+  virtual bool rules_out(std::string_view column, const RunSummary& run, std::string_view value) = 0;
+  /// `values` are all that the run has there.
+  virtual void learn(std::string_view column, const RunSummary& run, const std::vector<std::string>& values) = 0;
+};
+
 /// What a query ranges over. All of it must outlive the query.
 struct Scope {
   Store& store;
   const std::vector<RunSummary>& runs;
   const Schema& schema;
   std::function<void(size_t run)> before_reading;  ///< Told before the events of one of `runs` are read.
+  ValueIndex* index = nullptr;
 };
 
 }  // namespace backtrail::query

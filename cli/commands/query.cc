@@ -6,6 +6,7 @@
 #include "analysis/query/sql_query.h"
 #include "base/fd.h"
 #include "cli/named_runs.h"
+#include "cli/query/index_file.h"
 #include "cli/query_tables.h"
 #include "cli/row_formats.h"
 #include "cli/run_selection.h"
@@ -99,10 +100,12 @@ int run_query(const Arguments& arguments) {
   Store store(arguments.store());
   const std::vector<RunSummary> runs = named_or_selected_runs(store, arguments, "--run");
   Progress progress("Reading runs");
-  const query::Scope scope{store, runs, query_schema(), [&](size_t run) {
-                             flush_output();
-                             progress.update(run, runs.size());
-                           }};
+  const auto before_reading = [&](size_t run) {
+    flush_output();
+    progress.update(run, runs.size());
+  };
+  IndexFile index(store.directory());
+  const query::Scope scope{store, runs, query_schema(), before_reading, &index};
   query::SqlQuery query(scope, sql, arguments.pairs("--param"));
   const std::unique_ptr<RowPrinter> printer = printer_of(query.column_names());
   bool has_rows = false;
