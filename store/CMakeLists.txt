@@ -31,7 +31,7 @@ add_executable(backtrail-store service/main.cc)
 target_link_libraries(backtrail-store PRIVATE backtrail_service)
 set_target_properties(backtrail-store PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-file(GLOB client_sources CONFIGURE_DEPENDS *.cc bundle/*.cc checkpoints/*.cc upkeep/*.cc writing/*.cc)
+file(GLOB client_sources CONFIGURE_DEPENDS *.cc bundle/*.cc checkpoints/*.cc remote/*.cc upkeep/*.cc writing/*.cc)
 add_library(backtrail_store STATIC ${client_sources})
 target_link_libraries(backtrail_store PUBLIC backtrail_store_format
                       PRIVATE PkgConfig::libarchive PkgConfig::libgit2 PkgConfig::re2 PkgConfig::zmq PkgConfig::zstd

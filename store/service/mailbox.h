@@ -35,6 +35,8 @@ class Mailbox {
 
   /// Whether anything came within `patience`.
   bool wait(Nanoseconds patience);
+  /// For a caller that polls other sockets too.
+  void* handle() { return socket_.handle(); }
   /// Does not wait.
   std::optional<Letter> take();
   /// Never blocks: a reply is dropped if its client has gone, or has left a high-water mark's worth unread.

@@ -9,7 +9,9 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "store/format/sessions.h"
+#include "store/format/ticket.h"
 #include "store/service/ledger.h"
+#include "store/service/relay.h"
 #include "store/service/server.h"
 
 namespace backtrail {
@@ -47,6 +49,7 @@ void serve_everyone(const std::string& directory, rocksdb::Env* environment) {
   if (const Fd log = try_open_at(AT_FDCWD, store_file::log, O_WRONLY | O_CREAT | O_APPEND)) {
     ::dup2(log.get(), STDERR_FILENO);
   }
+  if (remote::is_joined(".")) return relay_requests(locks, [] { tell_starter({}); });
   Database database(Database::Access::read_write, environment);
   serve(database, locks, [] { tell_starter({}); });
   if (!locks.store_was_deleted()) database.flush();

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "base/error.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "store/backend.h"
 #include "store/format/codec.h"
@@ -14,6 +15,7 @@
 #include "store/format/sessions.h"
 #include "store/layout.h"
 #include "store/notes.h"
+#include "store/remote/front.h"
 #include "store/run_writer.h"
 #include "store/upkeep/folders.h"
 #include "store/upkeep/removal.h"
@@ -161,6 +163,7 @@ Collection collect_garbage(Store& store, const Retention& retention, const Upkee
   if (!store_exists(store.directory())) return {};
   const Upkeep upkeep(store);
   store.backend().ask(request::Discard{});  // A service that is too old says so before anything is changed.
+  remote::refuse_while_guests_record(store.directory());
   Collection done{.before = disk_usage(store.directory())};
   if (retention.added_before || retention.most_bytes) {
     done.removed = forecast_collection(store, retention, progress).removed;
@@ -175,6 +178,8 @@ Collection collect_garbage(Store& store, const Retention& retention, const Upkee
   withdraw_loans(store, progress);
   const Census census = take_census(store, progress);
   progress("deleting contents");
+  if (!census.garbage.empty())
+    remove_tree(join_path(store.directory(), "index"));  // It may tell of runs that have gone.
   discard(store, census.garbage);
   compact(store, progress);
   done.after = disk_usage(store.directory());

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "store/backend.h"
 #include "store/format/keys.h"
+#include "store/format/ticket.h"
 #include "store/notes.h"
 #include "store/store.h"
 
@@ -58,6 +59,7 @@ void remove_together(Store& store, std::span<const Doomed> group, const std::str
 }  // namespace
 
 Upkeep::Upkeep(Store& store) : store_(store), turn_(existing_directory(store)) {
+  if (remote::is_joined(store.directory())) throw Error("this store is another host's", "run the command there");
   if (turn_.acquire(StoreLocks::upkeep, StoreLocks::Mode::exclusive, turn_patience_ms)) return;
   throw Error("another `gc` or `rm` is at work in the store " + store.directory(), "try again when it has ended");
 }
