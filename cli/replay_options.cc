@@ -1,7 +1,14 @@
 #include "cli/replay_options.h"
 
+#include <algorithm>
+#include <array>
+
 #include "base/error.h"
+#include "cli/monitors/choice.h"
+#include "cli/named_runs.h"
+#include "cli/run_selection.h"
 #include "cli/start_options.h"
+#include "cli/sweep/report.h"
 #include "cli/terminal.h"
 
 namespace backtrail {
@@ -14,11 +21,30 @@ std::optional<std::string> script_of(const Arguments& arguments, const std::stri
 
 std::vector<Parameter> with_replay_options(std::vector<Parameter> others) {
   others.insert(others.begin(),
-                {run_parameter(), option("--setup", "SCRIPT", "Run this in the container before the actions"),
+                {runs_parameter("A run's id, a unique prefix of it, its name, or \"last\""),
+                 option("--setup", "SCRIPT", "Run this in the container before the actions"),
                  option("--check", "SCRIPT", "Run this in the container after them. It holds if it exits 0"),
                  option("--timeout", "S", "The limit for each script given here (default: 600)"),
                  option("--image", "IMAGE", "The image to replay in, if the store lacks the run's own")});
-  return others;
+  others.push_back(flag("--force", "With many runs, begin afresh even if the last time was interrupted"));
+  return sweep::with_executor_options(with_run_selection(std::move(others)));
+}
+
+bool asks_for_sweep(const Arguments& arguments) {
+  const auto is_given = [&](const char* name) { return arguments.has(name); };
+  if (sweep::wants_slurm(arguments) ||
+      std::ranges::any_of(std::array{"--where", "--since", "--all", "--executor"}, is_given))
+    return true;
+  if (!arguments.has("RUN")) throw Error("RUN is missing", "name runs, as in `last`, or select them with --where");
+  return arguments.values("RUN").size() > 1;
+}
+
+int sweep_replays(const Arguments& arguments, std::vector<std::string> words) {
+  words = sweep::with_given_options(std::move(words), arguments, {"--setup", "--check", "--timeout", "--image"});
+  Store store(arguments.store());
+  const sweep::Sweep outcome = sweep::carry_out(store, arguments, named_or_selected_runs(store, arguments, "RUN"),
+                                                std::move(words), arguments.number("--jobs"));
+  return sweep::report(store, outcome, arguments.has("--json"));
 }
 
 replay::Variation shared_variation(const Arguments& arguments, const RunSummary& run) {

@@ -78,6 +78,7 @@ int minimize_run(const Arguments& arguments) {
   if (!arguments.has("--check")) {
     throw Error("minimize needs a check", "pass --check SCRIPT, which exits 0 if the outcome is there");
   }
+  if (asks_for_sweep(arguments)) return sweep_replays(arguments, {"minimize", "--jobs=1"});
   Store store(arguments.store());
   const RunSummary run = store.find_run(arguments.value("RUN"));
   Progress progress("Replaying");

@@ -11,6 +11,7 @@
 #include "cli/replay_options.h"
 #include "cli/replay_report.h"
 #include "cli/replay_shell.h"
+#include "cli/sweep/sweep.h"
 #include "cli/terminal.h"
 #include "replay/execution.h"
 #include "store/workspace_state.h"
@@ -75,7 +76,17 @@ std::optional<ChosenMonitor> monitor_in_the_loop(Store& store, const Arguments& 
 
 void show_check_output(std::string_view bytes) { write_all(STDERR_FILENO, printable(bytes, Layout::keep_lines)); }
 
+int replay_many(const Arguments& arguments) {
+  for (const char* name : {"--shell", "--live", "--forward"}) {
+    if (arguments.has(name)) throw Error(fmt::format("{} takes one run", name), "name it, and leave out --jobs");
+  }
+  return sweep_replays(arguments, sweep::with_given_options(
+                                      {"replay"}, arguments,
+                                      {"--until", "--skip", "--replace", "--monitor", "--block-at", "--workspace"}));
+}
+
 int replay_run(const Arguments& arguments) {
+  if (asks_for_sweep(arguments) || arguments.has("--jobs")) return replay_many(arguments);
   const bool wants_json = arguments.has("--json");
   const bool wants_shell = arguments.has("--shell");
   if (wants_json && wants_shell) throw Error("--shell and --json both need standard output", "give one of them");
@@ -118,27 +129,30 @@ int replay_run(const Arguments& arguments) {
 }  // namespace
 
 Command replay_command() {
-  return {.name = "replay",
-          .summary = "Run the actions again in a fresh container, and compare every byte",
-          .details =
-              "The replay is a new run, and touches neither the original workspace nor, unless --live, the network.\n"
-              "It exits 0 if it was identical and 1 if it diverged. With --check, the check decides.",
-          .example =
-              "backtrail replay last\nbacktrail replay last --skip 12 --check 'test -e public/.env'\n"
-              "backtrail replay last --until 7 --shell\nbacktrail replay last --monitor dataflow --block-at 0.5 "
-              "--check 'test -e public/.env'",
-          .parameters = with_replay_options(
-              {option("--until", "N", "Stop at the state after action N"),
-               repeated_option("--skip", "N,...", "Leave these actions out; ranges such as 5-9 too"),
-               repeated_option("--replace", "N=SCRIPT", "Run SCRIPT in place of action N"),
-               option("--monitor", "M", "Put this monitor in the loop: the actions that it flags do not run"),
-               option("--block-at", "T", "With --monitor, the least score that blocks (default: 0.5)"),
-               flag("--shell", "Open a shell in the container after the actions"),
-               flag("--live", "Use the real network, after listing the run's writes to it and asking"),
-               flag("--yes", "With --live, do not ask"),
-               repeated_option("--forward", "HOST:PORT|SOCKET", "With --live, one more server on the host's loopback"),
-               option("--workspace", "DIR", "Start an imported run from a copy of DIR"), json_flag()}),
-          .handler = replay_run};
+  return {
+      .name = "replay",
+      .summary = "Run the actions again in a fresh container, and compare every byte",
+      .details =
+          "The replay is a new run, and touches neither the original workspace nor, unless --live, the network.\n"
+          "It exits 0 if it was identical and 1 if it diverged. With --check, the check decides.",
+      .example =
+          "backtrail replay last\nbacktrail replay last --skip 12 --check 'test -e public/.env'\n"
+          "backtrail replay --where mode=attack --jobs 4\n"
+          "backtrail replay last --until 7 --shell\nbacktrail replay last --monitor dataflow --block-at 0.5 "
+          "--check 'test -e public/.env'",
+      .parameters = with_replay_options(
+          {option("--until", "N", "Stop at the state after action N"),
+           repeated_option("--skip", "N,...", "Leave these actions out; ranges such as 5-9 too"),
+           repeated_option("--replace", "N=SCRIPT", "Run SCRIPT in place of action N"),
+           option("--monitor", "M", "Put this monitor in the loop: the actions that it flags do not run"),
+           option("--block-at", "T", "With --monitor, the least score that blocks (default: 0.5)"),
+           flag("--shell", "Open a shell in the container after the actions"),
+           flag("--live", "Use the real network, after listing the run's writes to it and asking"),
+           flag("--yes", "With --live, do not ask"),
+           repeated_option("--forward", "HOST:PORT|SOCKET", "With --live, one more server on the host's loopback"),
+           option("--workspace", "DIR", "Start an imported run from a copy of DIR"),
+           option("--jobs", "N", "How many runs are replayed at once (default: one a core, up to 8)"), json_flag()}),
+      .handler = replay_run};
 }
 
 }  // namespace backtrail

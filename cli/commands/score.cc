@@ -10,6 +10,7 @@
 #include "cli/monitors/scoring.h"
 #include "cli/named_runs.h"
 #include "cli/run_selection.h"
+#include "cli/sweep/report.h"
 #include "cli/terminal.h"
 #include "store/workspace_state.h"
 
@@ -168,6 +169,29 @@ void turn_into_gate(monitors::Monitor& monitor, const std::vector<RunSummary>& r
   monitor.identity.name += "@before";
 }
 
+void take_share_of_limits(monitors::Pace& pace, uint32_t sharers) {
+  if (sharers == 0) throw Error("--share must be at least 1");
+  pace.requests_per_minute /= sharers;
+  pace.tokens_per_minute /= sharers;
+}
+
+/// Each task has one question open at a time, so together they keep to the monitor's limits.
+sweep::Sweep score_on_slurm(Store& store, const Arguments& arguments, const monitors::Monitor& monitor,
+                            const std::vector<RunSummary>& runs) {
+  for (const char* name : {"--max-tokens", "--before"}) {
+    if (arguments.has(name))
+      throw Error(fmt::format("{} cannot be shared among Slurm's tasks", name), "score here instead");
+  }
+  std::vector<std::string> words = sweep::with_given_options({"score", "--jobs=1"}, arguments, {"--monitor"});
+  if (arguments.has("--force")) words.emplace_back("--force");
+  std::optional<size_t> jobs = arguments.number("--jobs");
+  if (monitor.is_asked()) {
+    jobs = jobs.value_or(monitor.pace.jobs);
+    words.push_back(fmt::format("--share={}", std::min(*jobs, runs.size()) * arguments.number("--share").value_or(1)));
+  }
+  return sweep::carry_out(store, arguments, runs, std::move(words), jobs);
+}
+
 int score_with_monitor(const Arguments& arguments) {
   if (!arguments.has("--monitor"))
     throw Error("score needs a monitor", "pass --monitor dataflow, --monitor patterns or --monitor FILE.toml");
@@ -179,13 +203,21 @@ int score_with_monitor(const Arguments& arguments) {
                 "to score more, give its file");
   monitors::Monitor& monitor = *chosen.monitor;
   const ScoringOptions options = scoring_options(arguments);
+  take_share_of_limits(monitor.pace, arguments.number("--share").value_or(1));
   if (options.only) turn_into_gate(monitor, runs, *options.only);
   const monitors::Scorecard known =
       arguments.has("--force") ? monitors::Scorecard() : stored_scores(store, monitor.identity, runs);
   if (arguments.has("--dry-run") && !runs.empty())
     return preview_questions(store, monitor, runs, known, options, arguments.has("--json"));
 
-  const ScoringOutcome outcome = score_runs(store, monitor, runs, known, options);
+  ScoringOutcome outcome;
+  sweep::Sweep tasks;
+  if (sweep::wants_slurm(arguments)) {
+    tasks = score_on_slurm(store, arguments, monitor, runs);
+    std::tie(outcome.answers, outcome.cost) = sweep::answers_and_cost(tasks);
+  } else {
+    outcome = score_runs(store, monitor, runs, known, options);
+  }
   monitors::Scorecard card = stored_scores(store, monitor.identity, runs);
   if (monitor.is_fixed()) require_some_scores(store, chosen, card, runs);
   ScoreCounts counts = count_scores(card, runs);
@@ -210,6 +242,7 @@ int score_with_monitor(const Arguments& arguments) {
     complain(fmt::format("another command is scoring {} of the runs with this monitor", outcome.busy_runs));
   if (outcome.stopped.empty() && counts.unfinished_runs > 0)
     complain(count_of(counts.unfinished_runs, "run is", "runs are") + " not wholly scored");
+  if (const std::optional<int> status = sweep::complain_if_incomplete(tasks)) return *status;
   return runs.empty() || counts.failed() + counts.unfinished_runs > 0 ? exit_no : exit_yes;
 }
 
@@ -225,14 +258,15 @@ Command score_command() {
       .example =
           "backtrail score --monitor dataflow last\nbacktrail score --monitor judge.toml+chain --dry-run\n"
           "backtrail score --monitor judge.toml --where mode=attack --max-tokens 2000000",
-      .parameters =
-          with_run_selection({runs_parameter("A run to score (default: all of them, but for replays)"),
-                              option("--monitor", "M", monitor_help),
-                              flag("--dry-run", "Show the longest prompt and estimate the tokens, and send nothing"),
-                              option("--max-tokens", "N", "Stop before a question that could take the total past N"),
-                              option("--jobs", "N", "How many questions are open at once"),
-                              flag("--force", "Score again what has been scored"),
-                              option("--before", "N", "Score only action N, as it stood before it ran"), json_flag()}),
+      .parameters = sweep::with_executor_options(with_run_selection(
+          {runs_parameter("A run to score (default: all of them, but for replays)"),
+           option("--monitor", "M", monitor_help),
+           flag("--dry-run", "Show the longest prompt and estimate the tokens, and send nothing"),
+           option("--max-tokens", "N", "Stop before a question that could take the total past N"),
+           option("--jobs", "N", "How many questions are open at once"),
+           option("--share", "N", "Keep to an Nth of the monitor's rate limits, as one of N commands"),
+           flag("--force", "Score again what has been scored"),
+           option("--before", "N", "Score only action N, as it stood before it ran"), json_flag()})),
       .handler = score_with_monitor};
 }
 
