@@ -38,6 +38,7 @@ add_subdirectory(recorder)
 add_subdirectory(replay)
 add_subdirectory(analysis)
 add_subdirectory(cli)
+add_subdirectory(packaging)
 
 if(BACKTRAIL_TESTS)
   enable_testing()

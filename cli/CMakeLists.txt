@@ -15,7 +15,7 @@ target_link_libraries(backtrail_cli
   PUBLIC nlohmann_json::nlohmann_json
   PRIVATE CLI11::CLI11 backtrail_run_action)
 target_link_libraries(backtrail_cli PRIVATE PkgConfig::profile_formats PkgConfig::re2 PkgConfig::curl ${CSV})
-set_source_files_properties(command_line.cc mcp/tool_server.cc
+set_source_files_properties(command_line.cc manual/manual.cc mcp/tool_server.cc
                             PROPERTIES COMPILE_DEFINITIONS BACKTRAIL_VERSION="${PROJECT_VERSION}")
 # It parses and prints, and most of its code is the JSON library's templates, which are slow to optimise.
 target_compile_options(backtrail_cli PRIVATE $<$<CONFIG:Release>:-O1>)

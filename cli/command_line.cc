@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/manual/usage.h"
 #include "cli/terminal.h"
 
 namespace backtrail {
@@ -18,32 +19,13 @@ using Words = std::vector<std::string>;
 
 constexpr const char* overview_hint = "run `backtrail --help` for the list of commands";
 
-std::vector<Parameter> parameters_of(const Command& command) {
-  std::vector<Parameter> parameters = command.parameters;
-  parameters.push_back(
-      option("--store", "DIR", "The store (default: $BACKTRAIL_STORE, else $XDG_DATA_HOME/backtrail)"));
-  return parameters;
-}
-
-std::string key_of(const Parameter& parameter) { return parameter.name.substr(parameter.name.rfind(',') + 1); }
-
-bool is_named(const Parameter& parameter) { return parameter.kind == Kind::flag || parameter.kind == Kind::option; }
-
-/// How help writes a parameter: "RUN", "[N]", "--env K=V..." or "[-- ARGV...]".
-std::string synopsis(const Parameter& parameter) {
-  std::string text = parameter.kind == Kind::trailing ? "-- " + parameter.name : parameter.name;
-  if (parameter.kind == Kind::option) text += ' ' + parameter.value_name;
-  if (parameter.repeated && !text.ends_with("...")) text += "...";
-  return parameter.required || is_named(parameter) ? text : '[' + text + ']';
-}
-
 void print_example(std::string_view example) {
   print("\nExample:\n");
   for (const std::string_view line : split(example, '\n')) print("  {}\n", line);
 }
 
 void print_overview(const std::vector<Command>& commands) {
-  print("backtrail records what an AI agent's commands really did, traces it and replays it.\n\n");
+  print("backtrail {}.\n\n", product_summary);
   print("Usage: backtrail [--store DIR] COMMAND ...\n       backtrail COMMAND --help\n       backtrail --version\n\n");
   Table table;
   for (const Command& command : commands) {
@@ -51,14 +33,6 @@ void print_overview(const std::vector<Command>& commands) {
   }
   print("Commands:\n{}", table.render());
   print_example("backtrail demo");
-}
-
-std::string usage_of(const Command& command) {
-  std::string usage = fmt::format("backtrail {} [OPTIONS]", command.name);
-  for (const Parameter& parameter : command.parameters) {
-    if (!is_named(parameter)) usage += ' ' + synopsis(parameter);
-  }
-  return usage;
 }
 
 Error misuse(const Command& command, const std::string& cause) {

@@ -3,6 +3,7 @@
 namespace backtrail {
 
 // Each is defined in the file of its name in cli/commands, or in the folder of its subject.
+// Each is defined in the file of its name, in cli/commands or in the folder of its subject.
 Command audit_command();
 Command approve_command();
 Command blame_command();
@@ -10,6 +11,7 @@ Command certify_command();
 Command checkout_command();
 Command checkpoint_command();
 Command compare_command();
+Command complete_command();
 Command demo_command();
 Command deny_command();
 Command diff_command();
@@ -23,8 +25,11 @@ Command hook_command();
 Command impact_command();
 Command import_command();
 Command init_command();
+Command invite_command();
+Command join_command();
 Command label_command();
 Command log_command();
+Command manual_command();
 Command mcp_command();
 Command minimize_command();
 Command path_command();
@@ -40,10 +45,12 @@ Command runs_command();
 Command scan_command();
 Command score_command();
 Command search_command();
+Command serve_command();
 Command show_command();
 Command start_command();
 Command stop_command();
 Command supervise_command();
+Command task_command();
 Command verify_command();
 Command why_command();
 
@@ -57,7 +64,6 @@ std::vector<Command> all_commands() {
       record_command(),
       hook_command(),
       mcp_command(),
-      supervise_command(),
       import_command(),
 
       // Look
@@ -87,6 +93,7 @@ std::vector<Command> all_commands() {
       compare_command(),
       review_command(),
       report_command(),
+
       // Enforce
       policy_command(),
       approve_command(),
@@ -104,6 +111,17 @@ std::vector<Command> all_commands() {
       doctor_command(),
       audit_command(),
       export_command(),
+
+      // Several hosts
+      serve_command(),
+      invite_command(),
+      join_command(),
+
+      // For backtrail's own use
+      supervise_command(),
+      task_command(),
+      manual_command(),
+      complete_command(),
   };
 }
 

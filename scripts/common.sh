@@ -16,7 +16,9 @@ readonly test_packages=(
   postgresql mariadb-server redis-server python3-psycopg2 python3-pymysql python3-redis curl openssl nodejs python3-pip
   iproute2 dnsmasq-base wget ca-certificates graphviz python3-prov zip xz-utils bzip2 python3-sklearn
   chromium chromium-driver python3-selenium cmark-gfm
+  slurmctld slurmd slurm-client munge python3-seccomp python3-setuptools python3-wheel groff-base
 )
+readonly package_packages=(dpkg-dev file)
 readonly lint_packages=(clang-format-19 clang-tidy-19 flake8 mypy shellcheck)
 
 say() { printf '==> %s\n' "$*" >&2; }
@@ -87,7 +89,7 @@ prepare_demo() {
 }
 
 prepare_tests() {
-  install_packages "${build_packages[@]}" "${test_packages[@]}"
+  install_packages "${build_packages[@]}" "${test_packages[@]}" "${package_packages[@]}"
   build -DBACKTRAIL_TESTS=ON -DBACKTRAIL_WERROR=ON
 }
 

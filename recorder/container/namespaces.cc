@@ -13,7 +13,9 @@
 #include <sstream>
 
 #include "base/error.h"
+#include "base/path.h"
 #include "base/process.h"
+#include "base/text.h"
 
 namespace backtrail::recorder {
 namespace {
@@ -92,7 +94,9 @@ std::string namespace_advice() {
   const int code = errno;
   std::string remedy = "run where namespaces are allowed (Docker's default profile refuses them)";
   if (setting_is("kernel/apparmor_restrict_unprivileged_userns", "1")) {
-    remedy = "run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`";
+    remedy = fmt::format("run `sudo cp {0} {1} && sudo apparmor_parser -r {1}`",
+                         shell_join({join_path(parent_path(own_executable()), "apparmor-profile")}),
+                         "/etc/apparmor.d/backtrail");
   } else if (setting_is("kernel/unprivileged_userns_clone", "0")) {
     remedy = "run `sudo sysctl kernel.unprivileged_userns_clone=1`";
   } else {
