@@ -19,8 +19,8 @@ SETTINGS = {"ClusterName": "test", "SlurmctldHost": "node(127.0.0.1)", "SlurmUse
 CLUSTER = """
 hostname node; ip link set lo up; ip address add 127.0.0.2/8 dev lo
 mungekey --create --keyfile key
-munged --force --origin 127.0.0.1 --socket "$PWD/munge" --key-file "$PWD/key" --pid-file "$PWD/munge.pid" --seed-file "$PWD/seed" \
-  --log-file "$PWD/munge.log"
+munged --force --origin 127.0.0.1 --socket "$PWD/munge" --key-file "$PWD/key" \
+  --pid-file "$PWD/munge.pid" --seed-file "$PWD/seed" --log-file "$PWD/munge.log"
 slurmctld -D > controller.log 2>&1 &
 slurmd -D > node.log 2>&1 &
 echo; wait
