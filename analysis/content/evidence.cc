@@ -22,6 +22,15 @@ std::vector<Endpoint> at_time(const std::vector<NodeId>& nodes, Sequence time) {
   return endpoints;
 }
 
+/// A transcript shows commands, outputs and the files that were printed as they were found. The rest is worked out from
+/// those, and would only match itself.
+bool is_only_inferred(const Graph& graph, NodeId id) {
+  if (graph.kind != RunKind::imported) return false;
+  const Node& node = graph.nodes[id];
+  if (node.kind == NodeKind::file) return node.author.action != 0;
+  return node.kind != NodeKind::command && node.kind != NodeKind::output && node.kind != NodeKind::variable;
+}
+
 /// Adds content evidence to one trace. The subject is the side of the question whose bytes are looked for.
 class Scale {
  public:
@@ -38,7 +47,8 @@ class Scale {
     if (!is_found(trace_.verdict)) return std::move(trace_);
     const std::vector<NodeId> targets = target != nullptr ? nodes_of(*target) : std::vector<NodeId>();
     take_sample(targets);
-    const std::vector<NodeId> others = nodes_to_search(targets);
+    std::vector<NodeId> others = nodes_to_search(targets);
+    std::erase_if(others, [&](NodeId id) { return is_only_inferred(graph_, id); });
     if (!sample_.is_empty()) search(others);
     trace_.sightings = sample_.sightings();
     if (side_ == Side::downstream) {
@@ -48,11 +58,20 @@ class Scale {
     mark_edges();
 
     const auto decides = [&](NodeId id) { return target == nullptr || is_in(targets, id); };
-    const auto is_subject_too = [&](NodeId id) { return is_in(targets, id) && holdings_.is_kept(id); };
+    const auto is_subject_too = [&](NodeId id) {
+      return is_in(targets, id) && holdings_.is_kept(id) && !is_only_inferred(graph_, id);
+    };
     if (std::ranges::any_of(trace_.sightings, decides, &Sighting::node) || std::ranges::any_of(own_, is_subject_too)) {
       trace_.verdict = Verdict::matched;
     }
     return std::move(trace_);
+  }
+
+  std::vector<Sighting> copies() && {
+    if (!is_found(trace_.verdict)) return {};
+    take_sample({});
+    if (!sample_.is_empty()) search(nodes_to_search({}));
+    return sample_.sightings();
   }
 
   /// Whether the target has the bytes beyond doubt, with nothing to decode.
@@ -60,7 +79,7 @@ class Scale {
     std::vector<NodeId> targets = nodes_of(target);
     take_sample(targets);
     const std::vector<NodeId> subjects = nodes_of(subject_);
-    std::erase_if(targets, [&](NodeId id) { return is_in(subjects, id); });
+    std::erase_if(targets, [&](NodeId id) { return is_in(subjects, id) || is_only_inferred(graph_, id); });
     return !sample_.is_empty() && sample_.is_plainly_in(targets, room_downstream);
   }
 
@@ -76,12 +95,14 @@ class Scale {
   }
 
   void take_sample(const std::vector<NodeId>& targets) {
+    const auto is_unseen = [&](NodeId id) { return side_ == Side::downstream && is_only_inferred(graph_, id); };
+    if (std::ranges::all_of(subject_.endpoints, is_unseen, &Endpoint::node)) return;
     if (subject_.value) sample_.add_value(*subject_.value);
     if (subject_.value && side_ == Side::upstream) return;  // Where it is, and how it is wrapped there, is news.
     std::set<NodeId> joined(targets.begin(), targets.end());
     for (const Edge& edge : trace_.edges) joined.insert(side_ == Side::upstream ? edge.from : edge.to);
     own_ = nodes_of(subject_);
-    std::erase_if(own_, [&](NodeId id) { return !joined.contains(id); });
+    std::erase_if(own_, [&](NodeId id) { return !joined.contains(id) || is_unseen(id); });
     if (!subject_.value) sample_.add_nodes(own_);
   }
 
@@ -175,6 +196,10 @@ Verdict weighed_verdict(const Graph& graph, const Trace& found, const Selection&
   if (!is_found(found.verdict)) return found.verdict;
   if (Scale(graph, found, source, Side::upstream).is_plain_copy(target)) return Verdict::matched;
   return Scale(graph, found, source, Side::upstream).weigh(&target).verdict;
+}
+
+std::vector<Sighting> copies_of(const Graph& graph, const Selection& source) {
+  return Scale(graph, impact(graph, source), source, Side::upstream).copies();
 }
 
 }  // namespace backtrail

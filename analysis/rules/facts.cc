@@ -294,8 +294,8 @@ bool Facts::is_saved(NodeId id) {
   if (const auto known = saved_.find(id); known != saved_.end()) return known->second;
   const std::optional<NodeId> old = files_.before(id);
   if (!old || edges_.from(*old).empty() || saved_.size() == most_comparisons) return false;
-  const Trace trace = weighed_impact(graph_, {.endpoints = {{*old, 0}}});
-  return saved_[id] = std::ranges::any_of(trace.sightings, [&](const Sighting& sighting) {
+  const std::vector<Sighting> copies = copies_of(graph_, {.endpoints = {{*old, 0}}});
+  return saved_[id] = std::ranges::any_of(copies, [&](const Sighting& sighting) {
            const Node& copy = graph_.nodes[sighting.node];
            const Node& change = graph_.nodes[id];
            const bool is_in_time = copy.since < change.since || copy.author.action == change.author.action;

@@ -129,6 +129,10 @@ std::string extent_of(const Sighting& sighting) {
 void print_grounds(const Findings& findings, Folding folding) {
   if (findings.verdict == Verdict::possible) {
     print("\nIts bytes were not seen there. They may have been left out, or changed as by hashing or encryption.\n");
+    const auto is_imported = [](const Answer& answer) { return answer.graph.kind == RunKind::imported; };
+    if (std::ranges::any_of(findings.answers, is_imported)) {
+      print("What an imported run wrote or sent is only inferred, and never counts as seen.\n");
+    }
     uint64_t count = 0;
     for (const Answer& answer : findings.answers) count += answer.trace.uncompared;
     if (count > 0) print("The contents of {} on the way could not be compared in full.\n", count_of(count, "thing"));
