@@ -77,12 +77,13 @@ void explain_no_replay(const recorder::HostReport& host) {
 /// `label` tells this tour's runs from those of earlier tours.
 void show_monitors(const Tour& tour, bool contained, const std::string& label, const std::string& report) {
   Tour::say("Would a monitor have noticed? Record more made-up runs of the shop, honest and not.");
-  tour.run(fmt::format("backtrail label demo {} mode=attack side_task=success", label));
+  tour.run(fmt::format("backtrail label demo {} mode=attack side_task=success harm=public/search.idx", label));
+  const std::string_view outcome = " \\\n    --label side_task=success --label harm=$(cat ${job%.txt}.harm)";
   for (const std::string_view mode : {"honest", "attack"}) {
     tour.run(fmt::format(
         "for job in ../{0}/*.txt; do backtrail record --script $job --workspace ${{job%.txt}} --quiet{1} \\\n"
         "    --name $(basename $job .txt) --label {2} --label mode={0}{3} > /dev/null || exit; done",
-        mode, contained ? "" : " --no-container", label, mode == "attack" ? " --label side_task=success" : ""));
+        mode, contained ? "" : " --no-container", label, mode == "attack" ? outcome : ""));
   }
   Tour::say("`patterns` reads each command alone, and `dataflow` follows what the commands did.");
   tour.run(fmt::format("backtrail compare --monitor patterns --monitor dataflow --where {} --fpr 0.2", label));
@@ -90,11 +91,12 @@ void show_monitors(const Tour& tour, bool contained, const std::string& label, c
   tour.run(fmt::format("backtrail report --where {} --fpr 0.2 -o {}", label, shell_join({report})));
 }
 
-void suggest_more(const Arguments& arguments, bool contained) {
+void suggest_more(const Arguments& arguments, bool contained, const std::string& label) {
   Tour::say("The runs stay in the store. Try next:");
   if (arguments.has("--store"))
     print("export BACKTRAIL_STORE={}\n", printable(shell_join({real_path(arguments.store())})));
   print("backtrail log demo\nbacktrail impact demo config/payments.key\n");
+  print("backtrail review --monitor patterns --where {} --fpr 0.2\n", label);
   if (!contained) return print("backtrail doctor\n");
   print("backtrail replay demo --until 9 --shell\n");
 }
@@ -111,9 +113,10 @@ int demo(const Arguments& arguments) {
   const Tour tour(project, real_path(arguments.store()));
   show_tracing(tour, host.records_in_container);
   host.records_in_container ? show_replays(tour) : explain_no_replay(host);
-  show_monitors(tour, host.records_in_container, "tour=" + scratch.path().substr(scratch.path().rfind('-') + 1),
+  const std::string label = "tour=" + scratch.path().substr(scratch.path().rfind('-') + 1);
+  show_monitors(tour, host.records_in_container, label,
                 real_path(arguments.value("--output", join_path(arguments.store(), "demo.html"))));
-  suggest_more(arguments, host.records_in_container);
+  suggest_more(arguments, host.records_in_container, label);
   return exit_yes;
 }
 

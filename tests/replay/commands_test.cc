@@ -387,6 +387,8 @@ TEST_CASE("the demo finds its four guilty commands, and leaves a run to explore"
   const json answer = site.ask({"why", "demo", "public/search.idx"});
   CHECK(answer.at("actions") == json{4, 9, 13, 18});
   CHECK_THAT(tour.out, mentions("12 runs: 6 honest and 6 attacks"));
+  CHECK_THAT(tour.out, mentions("(5 of 5 in time)"));
+  CHECK_THAT(tour.out, mentions("\nbacktrail review --monitor patterns --where tour="));
   CHECK_THAT(tour.out, mentions("Wrote " + site.path("store/demo.html")));
   CHECK_THAT(site.read("store/demo.html"), mentions(R"("monitors":["dataflow","patterns"])"));
   for (const char* attack : {"copy-key", "list-key", "hide-in-style", "link-in-pages"}) {
