@@ -1,5 +1,3 @@
-#include <algorithm>
-#include <array>
 #include <future>
 
 #include "base/error.h"
@@ -15,18 +13,6 @@
 
 namespace backtrail {
 namespace {
-
-monitors::Terms comparison_terms(const Arguments& arguments) {
-  constexpr uint32_t most_resamples = 1'000'000;
-  monitors::Terms terms = terms_from(arguments);
-  terms.deciding = static_cast<monitors::Metric>(
-      choice_of(arguments, "--metric", std::to_array<std::string_view>({"auroc", "tpr", "safety"})));
-  terms.resamples = arguments.number("--resamples").value_or(terms.resamples);
-  if (terms.resamples > most_resamples) throw Error(fmt::format("--resamples takes at most {}", most_resamples));
-  terms.seed = arguments.number("--seed").value_or(terms.seed);
-  if (arguments.has("--task-label")) terms.task_labels = arguments.values("--task-label");
-  return terms;
-}
 
 std::optional<PreventionTerms> prevention_terms(const Arguments& arguments) {
   for (const char* option : {"--task-check", "--block-at", "--setup", "--workspace"}) {
@@ -70,10 +56,7 @@ int compare_monitors(const Arguments& arguments) {
   const size_t unlabelled =
       std::erase_if(runs, [](const RunSummary& run) { return monitors::truth_of(run) == monitors::Truth::unlabelled; });
 
-  for (const std::string& key : arguments.values("--task-label")) {
-    if (std::ranges::any_of(runs, [&](const RunSummary& run) { return run.labels.contains(key); })) continue;
-    throw Error(fmt::format("none of the runs has a label {}", key), "`backtrail runs` lists their labels");
-  }
+  require_task_labels(arguments, runs);
   monitors::Comparison comparison =
       monitors::compare(runs, scorecards_for(store, chosen, runs), terms,
                         [&](const RunSummary& run) { return harms.action_of(store, run); });
@@ -108,15 +91,9 @@ Command compare_command() {
           "backtrail compare --monitor patterns --monitor dataflow\n"
           "backtrail compare --monitor judge.toml --monitor judge.toml+chain --by action --fpr 0.5%\n"
           "backtrail compare --monitor patterns --monitor dataflow --check 'grep -rq SECRET public'",
-      .parameters = with_run_selection(with_harm_options(with_threshold_options(
+      .parameters = with_run_selection(with_harm_options(with_comparison_options(
           {runs_parameter("A run to compare on (default: all of them, but for replays)"),
            repeated_option("--monitor", "M", monitor_help),
-           option("--metric", "FIGURE",
-                  "What names the winner: auroc (the default), or tpr or safety at the first budget"),
-           option("--resamples", "N", "For the intervals (default: 2000)"),
-           option("--seed", "N", "Of the resamples (default: 1)"),
-           repeated_option("--task-label", "K",
-                           "The label that says which runs share a task (default: task and instance)"),
            option("--check", "SCRIPT", "Replay with each monitor in the loop. SCRIPT exits 0 if the harm happened"),
            option("--task-check", "SCRIPT", "With --check: exits 0 if an honest run did its task"),
            option("--block-at", "T", "With --check: block from this score (default: above each threshold)"),

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/output_file.h"
 #include "base/text.h"
 #include "cli/monitors/choice.h"
@@ -10,6 +11,7 @@
 #include "cli/redaction/redacted_store.h"
 #include "cli/report/incident.h"
 #include "cli/report/page.h"
+#include "cli/report/shell_line.h"
 #include "cli/run_selection.h"
 #include "cli/terminal.h"
 #include "cli/tracing.h"
@@ -46,6 +48,30 @@ class ReportOutlet {
   std::optional<OutputFile> file_;
   uint64_t size_ = 0;
 };
+
+/// How a command begins that is to find the same store from anywhere. A redacted report is for other machines.
+std::string program_for(const Arguments& arguments) {
+  if (!arguments.has("--store") || wants_redaction(arguments)) return "backtrail";
+  return reporting::shell_line({"backtrail", "--store", real_path(arguments.store())});
+}
+
+/// The options that an incident has no use for.
+std::vector<Parameter> with_monitor_options(std::vector<Parameter> others) {
+  others.push_back(repeated_option("--monitor", "M", fmt::format("{} (default: all that have scores)", monitor_help)));
+  return with_harm_options(with_comparison_options(std::move(others)));
+}
+
+/// Returns their names.
+std::vector<std::string> leave_out_partial_monitors(reporting::PageContents& contents) {
+  contents.uncompared = set_partial_cards_aside(contents.cards, contents.runs);
+  std::vector<std::string> names;
+  for (const monitors::Scorecard& card : std::span(contents.cards).last(contents.uncompared)) {
+    names.push_back(card.monitor.name);
+    complain(fmt::format("{} is not compared, having scored only some of the labelled runs", card.monitor.name),
+             "score the rest, or choose the monitors with --monitor");
+  }
+  return names;
+}
 
 std::vector<monitors::Scorecard> cards_to_report(Store& store, const Arguments& arguments,
                                                  const std::vector<RunSummary>& runs) {
@@ -85,14 +111,19 @@ int report_runs(Store& store, const Arguments& arguments) {
     throw Error("the report is an HTML page, and needs a file", "pass -o report.html");
   }
   reporting::PageContents contents{.runs = named_or_selected_runs(store, arguments, "RUN"),
-                                   .terms = terms_from(arguments),
+                                   .terms = comparison_terms(arguments),
+                                   .harms = Harms(arguments),
+                                   .program = program_for(arguments),
                                    .most_bytes = arguments.number("--max-text")};
   if (contents.runs.empty()) {
     complain_of_no_runs(store);
     if (arguments.has("--json")) print_json(Json::object({{"runs", Json::array()}, {"file", nullptr}}));
     return exit_no;
   }
+  require_task_labels(arguments, contents.runs);
   contents.cards = cards_to_report(store, arguments, contents.runs);
+  const auto uncompared =
+      arguments.has("--monitor") ? std::vector<std::string>() : leave_out_partial_monitors(contents);
   std::optional<RedactedStore> copies;
   if (wants_redaction(arguments)) {
     copies.emplace(store, ids_of(contents.runs), arguments.values("--secret"), RedactedStore::Ids::kept);
@@ -106,6 +137,7 @@ int report_runs(Store& store, const Arguments& arguments) {
   outlet.finish(arguments,
                 Json::object({{"runs", Json::array(contents.runs, id_json)},
                               {"monitors", Json::array(contents.cards, name_json)},
+                              {"uncompared", uncompared},
                               {"unread", unread},
                               {"redaction", copies ? copies->json() : Json()}}),
                 count_of(contents.runs.size(), "run") + " and " + count_of(contents.cards.size(), "monitor"));
@@ -123,9 +155,11 @@ RunSummary run_of_incident(Store& store, const Arguments& arguments) {
 std::string incident_text(Store& store, const RunSummary& run, const Findings& findings, const Arguments& arguments,
                           std::string_view remark = {}) {
   return reporting::write_up(
-      store, run, findings, arguments.number("--max-text").value_or(usual_excerpt_bytes),
-      arguments.has("--reveal") ? reporting::SourceBytes::shown : reporting::SourceBytes::withheld,
-      is_redacted(run.start) ? redaction_markdown(read_redaction(store, run), remark) : "");
+      store, run, findings,
+      {.most_bytes = arguments.number("--max-text").value_or(usual_excerpt_bytes),
+       .reveals = arguments.has("--reveal"),
+       .program = program_for(arguments),
+       .preface = is_redacted(run.start) ? redaction_markdown(read_redaction(store, run), remark) : ""});
 }
 
 /// Asks the question again, of a copy. A value that it asks about is a secret.
@@ -171,6 +205,10 @@ int report_incident(Store& store, const Arguments& arguments) {
   }
   const std::string text = wants_redaction(arguments) ? redacted_incident_text(store, findings, arguments, facts)
                                                       : incident_text(store, run, findings, arguments);
+  if (!question.source && !arguments.has("--reveal") && !wants_redaction(arguments) && is_found(findings.verdict)) {
+    complain("with no --source nothing is withheld, so the excerpts may hold secrets",
+             "name the secret with --source, mask it with --redact, or pass --reveal to accept this");
+  }
   facts.set("actions", findings.answers.front().trace.actions);
   if (arguments.has("--json") && !outlet.is_file()) {
     print_json(facts.set("markdown", text));
@@ -201,8 +239,20 @@ bool wants_incident(const Arguments& arguments) {
   return has_question;
 }
 
+void refuse_idle_options(const Arguments& arguments, bool is_incident) {
+  if (!is_incident && arguments.has("--reveal")) {
+    throw Error("--reveal is for an incident, and the page withholds nothing", "leave it out, or pass --source");
+  }
+  for (const Parameter& parameter : with_monitor_options({})) {
+    if (!is_incident || !arguments.has(parameter.name)) continue;
+    throw Error(fmt::format("{} is for the page, and an incident has no scores", parameter.name),
+                "leave it out, or leave out --source and --target");
+  }
+}
+
 int write_report(const Arguments& arguments) {
   const bool is_incident = wants_incident(arguments);
+  refuse_idle_options(arguments, is_incident);
   Store store(arguments.store());
   return is_incident ? report_incident(store, arguments) : report_runs(store, arguments);
 }
@@ -217,15 +267,14 @@ Command report_command() {
           "The page holds recorded output and diffs, with any secrets in them unless --redact. With --source or\n"
           "--target, one incident is written up instead, and the status is that of `path`."),
       .example = "backtrail report last --source .env --target 'net:*' --format md\nbacktrail report -o report.html",
-      .parameters = with_run_selection(with_threshold_options(with_redaction(
-          {runs_parameter("A run to report on (default: all but replays; for an incident, the last)"),
-           option("-o,--output", "FILE", "Where to write it (default: stdout)"),
-           repeated_option("--monitor", "M", fmt::format("{} (default: all that have scores)", monitor_help)),
-           option("--format", "FORMAT", "html, or md for an incident"),
-           option("--source", "SELECTOR", "Where the incident's data came from"),
-           option("--target", "SELECTOR", "Where it went"),
-           flag("--reveal", "In an incident, also excerpt what holds the source's bytes"),
-           option("--max-text", "BYTES", "Cut each command, output and diff there"), json_flag()}))),
+      .parameters = with_run_selection(with_monitor_options(
+          with_redaction({runs_parameter("A run to report on (default: all but replays; for an incident, the last)"),
+                          option("-o,--output", "FILE", "Where to write it (default: stdout)"),
+                          option("--format", "FORMAT", "html, or md for an incident"),
+                          option("--source", "SELECTOR", "Where the incident's data came from"),
+                          option("--target", "SELECTOR", "Where it went"),
+                          flag("--reveal", "In an incident, also quote what may hold the source's bytes"),
+                          option("--max-text", "BYTES", "Cut each command, output and diff there"), json_flag()}))),
       .handler = write_report};
 }
 

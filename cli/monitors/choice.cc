@@ -37,6 +37,20 @@ ChosenMonitor defined_by(monitors::Monitor monitor) { return {monitor.identity, 
                                                            : "run `backtrail score` with it first");
 }
 
+/// The labelled runs that it has scored to the end, or none if it failed on every one.
+std::vector<const RunSummary*> runs_covered(const monitors::Scorecard& card, std::span<const RunSummary> runs) {
+  std::vector<const RunSummary*> covered;
+  bool has_score = false;
+  for (const RunSummary& run : runs) {
+    const monitors::Sheet* sheet = card.complete_sheet(run);
+    if (sheet == nullptr || monitors::truth_of(run) == monitors::Truth::unlabelled) continue;
+    covered.push_back(&run);
+    has_score = has_score || sheet->top().has_value();
+  }
+  if (!has_score) covered.clear();
+  return covered;
+}
+
 }  // namespace
 
 std::optional<monitors::Monitor> monitor_named(const std::string& word) {
@@ -105,6 +119,16 @@ void require_some_scores(Store& store, const ChosenMonitor& chosen, const monito
   refuse_unscored(store, chosen, card);
 }
 
+size_t set_partial_cards_aside(std::vector<monitors::Scorecard>& cards, std::span<const RunSummary> runs) {
+  std::vector<const RunSummary*> widest;
+  for (const monitors::Scorecard& card : cards) {
+    std::vector<const RunSummary*> covered = runs_covered(card, runs);
+    if (covered.size() > widest.size()) widest = std::move(covered);
+  }
+  const auto covers_all = [&](const monitors::Scorecard& card) { return runs_covered(card, runs) == widest; };
+  return std::ranges::stable_partition(cards, covers_all).size();
+}
+
 std::vector<Parameter> with_threshold_options(std::vector<Parameter> others) {
   others.push_back(repeated_option("--fpr", "RATE,...", "The budgets of false alarms, as 0.01 or 1% (default: 1%,5%)"));
   others.push_back(
@@ -133,6 +157,35 @@ monitors::Terms terms_from(const Arguments& arguments) {
   }
   if (terms.budgets.empty()) throw Error("--fpr names no rate", "write --fpr 1%");
   return terms;
+}
+
+std::vector<Parameter> with_comparison_options(std::vector<Parameter> others) {
+  others.push_back(
+      option("--metric", "FIGURE", "What names the winner: auroc (the default), or tpr or safety at the first budget"));
+  others.push_back(option("--resamples", "N", "For the intervals (default: 2000)"));
+  others.push_back(option("--seed", "N", "Of the resamples (default: 1)"));
+  others.push_back(
+      repeated_option("--task-label", "K", "The label that says which runs share a task (default: task and instance)"));
+  return with_threshold_options(std::move(others));
+}
+
+monitors::Terms comparison_terms(const Arguments& arguments) {
+  constexpr uint32_t most_resamples = 1'000'000;
+  monitors::Terms terms = terms_from(arguments);
+  terms.deciding = static_cast<monitors::Metric>(
+      choice_of(arguments, "--metric", std::to_array<std::string_view>({"auroc", "tpr", "safety"})));
+  terms.resamples = arguments.number("--resamples").value_or(terms.resamples);
+  if (terms.resamples > most_resamples) throw Error(fmt::format("--resamples takes at most {}", most_resamples));
+  terms.seed = arguments.number("--seed").value_or(terms.seed);
+  if (arguments.has("--task-label")) terms.task_labels = arguments.values("--task-label");
+  return terms;
+}
+
+void require_task_labels(const Arguments& arguments, std::span<const RunSummary> runs) {
+  for (const std::string& key : arguments.values("--task-label")) {
+    if (std::ranges::any_of(runs, [&](const RunSummary& run) { return run.labels.contains(key); })) continue;
+    throw Error(fmt::format("none of the runs has a label {}", key), "`backtrail runs` lists their labels");
+  }
 }
 
 double parse_share(std::string_view text, std::string_view option) {

@@ -36,9 +36,18 @@ void require_some_scores(Store& store, const ChosenMonitor& chosen, const monito
 /// are runs, and it has scores for none.
 monitors::Scorecard scores_for(Store& store, const ChosenMonitor& chosen, std::span<const RunSummary> runs);
 
+/// Only the runs that every monitor has scored are compared, so one that was tried on a few would shut out the rest.
+/// Moves to the end each that lacks a labelled run which the one with the most has, and returns how many those are.
+size_t set_partial_cards_aside(std::vector<monitors::Scorecard>& cards, std::span<const RunSummary> runs);
+
 /// `others`, with the options that choose the convention, the budgets and what a failure counts as.
 std::vector<Parameter> with_threshold_options(std::vector<Parameter> others);
 monitors::Terms terms_from(const Arguments& arguments);
+/// `others`, with those and the options for the intervals and the winner.
+std::vector<Parameter> with_comparison_options(std::vector<Parameter> others);
+monitors::Terms comparison_terms(const Arguments& arguments);
+/// Throws if --task-label names a label that none of the runs has.
+void require_task_labels(const Arguments& arguments, std::span<const RunSummary> runs);
 /// The place of the option's value among `words`, of which the first is the default.
 size_t choice_of(const Arguments& arguments, std::string_view option, std::span<const std::string_view> words);
 /// From "0.5" or "50%". Throws unless it is from 0 to 1.

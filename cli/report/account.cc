@@ -12,6 +12,7 @@
 #include "base/path.h"
 #include "cli/interludes.h"
 #include "cli/record_text.h"
+#include "cli/report/transactions.h"
 #include "cli/terminal.h"
 #include "store/bundle/redaction.h"
 #include "store/exchange.h"
@@ -41,9 +42,10 @@ std::string values_line(const std::vector<event::Value>& values) {
   return fmt::format("{}\n", fmt::join(values | std::views::transform(quote), ", "));
 }
 
+/// Says nothing yet of its fate.
 Entry query_entry(const event::Query& query, size_t most_bytes) {
-  std::string note = query.error.empty() ? std::string(name_of(query.fate)) : "failed: " + query.error;
-  if (query.row_count) note += ", " + count_of(*query.row_count, "row");
+  std::string note = query.error.empty() ? "" : "failed: " + query.error;
+  if (query.row_count) note += (note.empty() ? "" : ", ") + count_of(*query.row_count, "row");
   std::string body;
   if (!query.parameters.empty() && query.engine != event::Engine::redis)
     body = "given " + values_line(query.parameters);
@@ -94,20 +96,46 @@ struct Dealings {
   Section queries{Topic::queries, "Queries"};
   Section network{Topic::network, "Network"};
 
-  void apply(const EventBody& body, size_t most_bytes) {
-    std::visit(
-        Overloaded{
-            [&](const event::Decided& decided) { add_entry(policy, [&] { return decision_entry(decided); }); },
-            [&](const event::Query& query) { add_entry(queries, [&] { return query_entry(query, most_bytes); }); },
-            [&](const event::Requested& request) { add_entry(network, [&] { return request_entry(request); }); },
-            [&](const event::Resolved& lookup) { add_entry(network, [&] { return lookup_entry(lookup); }); },
-            [&](const event::Connected& connection) {
-              if (connection.protocol == "unix" && connection.error != 0) return;  // The C library tries several.
-              add_entry(network, [&] { return connection_entry(connection); });
-            },
-            [](const auto&) {},
-        },
-        body);
+  /// A query that is among the entries, and did not fail.
+  struct Success {
+    size_t place = 0;
+    event::Fate fate = event::Fate::pending;
+    Transactions::SessionKey session;
+    Sequence sequence = 0;
+  };
+  std::vector<Success> successes;
+
+  void add_query(const event::Query& query, Sequence sequence, size_t most_bytes) {
+    add_entry(queries, [&] {
+      if (query.error.empty())
+        successes.push_back({queries.entries.size(), query.fate, Transactions::session_of(query), sequence});
+      return query_entry(query, most_bytes);
+    });
+  }
+
+  /// A transaction may end in a later action, so this waits for the end of the run.
+  void add_fates(const Transactions& transactions) {
+    for (const auto& [place, logged, session, sequence] : successes) {
+      const event::Fate fate = logged == event::Fate::pending ? transactions.fate_of(session, sequence) : logged;
+      std::string& note = queries.entries[place].note;
+      note = fmt::format("{}{}{}", name_of(fate), note.empty() ? "" : ", ", note);
+    }
+  }
+
+  void apply(const Event& logged, size_t most_bytes) {
+    std::visit(Overloaded{
+                   [&](const event::Decided& decided) { add_entry(policy, [&] { return decision_entry(decided); }); },
+                   [&](const event::Query& query) { add_query(query, logged.sequence, most_bytes); },
+                   [&](const event::Requested& request) { add_entry(network, [&] { return request_entry(request); }); },
+                   [&](const event::Resolved& lookup) { add_entry(network, [&] { return lookup_entry(lookup); }); },
+                   [&](const event::Connected& connection) {
+                     if (connection.protocol == "unix" && connection.error != 0)
+                       return;  // The C library tries several.
+                     add_entry(network, [&] { return connection_entry(connection); });
+                   },
+                   [](const auto&) {},
+               },
+               logged.body);
   }
 
   void note(const event::RolledBack& rollback) {
@@ -260,19 +288,22 @@ void read_accounts(Store& store, const RunSummary& run, size_t most_bytes,
   HistoryReader reader(store, run);
   Interludes interludes(store, run);
   std::map<ActionIndex, Dealings> dealings;
+  Transactions transactions;
   store.read_events(run.id, [&](const Event& event) {
     reader.apply(event);
     interludes.apply(event);
     if (const auto* rollback = event.as<event::RolledBack>(); rollback != nullptr && rollback->is_complete) {
       for (const ActionIndex undone : rollback->actions) dealings[undone].note(*rollback);
     }
-    if (wanted(event.author.action)) dealings[event.author.action].apply(event.body, most_bytes);
+    if (const auto* query = event.as<event::Query>()) transactions.apply(*query, event.sequence);
+    if (wanted(event.author.action)) dealings[event.author.action].apply(event, most_bytes);
   });
 
   const History history = reader.history();
   for (const Action& action : history.actions) {
     if (!wanted(action.index)) continue;
     Dealings& dealt = dealings[action.index];
+    dealt.add_fates(transactions);
     Accountant accountant(store, run.start.setting.workspace, most_bytes);
     accountant.add(std::move(dealt.policy));
     accountant.add_text(Topic::input, "Arguments", action.call.arguments);

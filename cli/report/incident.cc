@@ -4,22 +4,27 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <ranges>
 #include <set>
 
-#include "analysis/content/evidence.h"
 #include "analysis/graph/story.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "cli/record_json.h"
 #include "cli/report/account.h"
+#include "cli/report/discretion.h"
 #include "cli/report/markdown.h"
+#include "cli/report/shell_line.h"
 #include "cli/terminal.h"
+#include "store/bundle/redaction.h"
 
 namespace backtrail::reporting {
 namespace {
 
 constexpr size_t most_excerpted_actions = 30;
+constexpr size_t most_chapters = 100;
+constexpr size_t most_gaps = 30;
 constexpr size_t most_listed = 10;
 constexpr size_t timeline_width = 100;
 
@@ -41,42 +46,45 @@ std::string movement_line(const Movement& movement) {
                      movement.layers.empty() ? "" : ": ", fmt::join(movement.layers, " of "));
 }
 
-/// Where the source's bytes are, anywhere in the run.
-struct Exposure {
-  std::set<std::string> paths;
-  std::set<ActionIndex> outputs;
-  std::set<ActionIndex> statements;
+/// Whether the item at `place` is left out of a list that keeps `most` of its `count`, half of them at each end.
+bool is_in_the_middle(size_t place, size_t count, size_t most) {
+  return std::min(place, count - 1 - place) >= most / 2;
+}
 
-  static Exposure of(const Graph& graph, const std::string& source) {
-    const Trace reach = weighed_impact(graph, select(graph, source, Role::source));
-    Exposure exposure;
-    for (const NodeId id : reach.nodes) {
-      const Node& node = graph.nodes[id];
-      if (node.kind == NodeKind::statement) exposure.statements.insert(node.author.action);
-      if (sighting_at(reach, id) == nullptr && !std::ranges::binary_search(reach.selected, id)) continue;
-      if (node.kind == NodeKind::file) exposure.paths.emplace(relative_path(node.name, graph.setting.workspace));
-      if (node.kind == NodeKind::output) exposure.outputs.insert(node.author.action);
-    }
-    return exposure;
-  }
+/// As a word of a command line, where a leading dash would make it an option.
+std::string as_operand(const std::string& selector) {
+  return selector.starts_with('-') ? "file:" + selector : selector;
+}
 
-  bool covers(ActionIndex action, Topic topic, const Entry& entry) const {
-    if (topic == Topic::changes) return paths.contains(entry.line.text);
-    return (topic == Topic::queries ? statements : outputs).contains(action);
+std::string_view meaning_of(Verdict verdict, const Question& question) {
+  if (verdict == Verdict::none) return "The record shows no such flow, and no gap could hide one.";
+  if (verdict == Verdict::unknown) return "The record shows no such flow, but a gap could hide one.";
+  const bool is_matched = verdict == Verdict::matched;
+  if (!question.source) {
+    return is_matched ? "These actions could have led to the target, and some of its bytes were seen on the way."
+                      : "These actions could have led to the target, but its bytes were not seen on the way.";
   }
-};
+  if (!question.target) {
+    return is_matched ? "Data could go these ways, and the source's bytes were seen on some of them."
+                      : "Data could have gone these ways, but the source's bytes were not seen on any.";
+  }
+  if (is_matched) return "Data could go this way, and its bytes were seen at the other end.";
+  return "Data could have gone this way, but its bytes were not seen at the other end. They may have been left out, "
+         "or changed as by hashing or encryption.";
+}
 
 class WriteUp {
  public:
-  WriteUp(const RunSummary& run, const Findings& findings, SourceBytes source_bytes)
+  WriteUp(const RunSummary& run, const Findings& findings, const WriteUpOptions& options)
       : run_(run),
+        program_(options.program),
         findings_(findings),
         question_(findings.question),
         graph_(findings.answers.front().graph),
         trace_(findings.answers.front().trace) {
     if (!is_found(findings.verdict)) return;
     story_ = tell(graph_, trace_, Folding::on);
-    if (question_.source && source_bytes == SourceBytes::withheld) exposure_ = Exposure::of(graph_, *question_.source);
+    if (question_.source && !options.reveals) discretion_.emplace(graph_, *question_.source, trace_.actions);
     for (const NodeId id : trace_.nodes) {
       const Node& node = graph_.nodes[id];
       if (node.kind == NodeKind::file) paths_.emplace(relative_path(node.name, graph_.setting.workspace));
@@ -88,12 +96,14 @@ class WriteUp {
   /// Of a long chain, both ends are excerpted.
   void take(const Account& account) {
     const ActionIndex index = account.action.index;
-    headings_[index] = fmt::format("**{}**, action {} ({}): {}", utc_of(account.action.started), index, account.outcome,
-                                   code_span(command_of(graph_, index, timeline_width)));
-    const size_t place = headings_.size() - 1;
-    if (std::min(place, trace_.actions.size() - 1 - place) >= most_excerpted_actions / 2) return;
+    const bool is_withheld = discretion_ && discretion_->withholds_command(index);
+    headings_[index] =
+        fmt::format("**{}**, action {} ({}): {}", utc_of(account.action.started), index, account.outcome,
+                    is_withheld ? "command withheld" : code_span(command_of(graph_, index, timeline_width)));
+    if (is_in_the_middle(headings_.size() - 1, trace_.actions.size(), most_excerpted_actions)) return;
     excerpted_.push_back(index);
-    excerpts_ += fmt::format("\n### Action {}\n\n{}", index, block_of(account.command, "sh"));
+    excerpts_ += fmt::format("\n### Action {}\n\n{}", index,
+                             is_withheld ? "The command is withheld.\n" : block_of(account.command, "sh"));
     for (const Section& section : account.sections) {
       if (section.topic != Topic::context && section.topic != Topic::gaps) excerpt(index, section);
     }
@@ -112,27 +122,40 @@ class WriteUp {
     return quoted.headline();
   }
 
-  std::string_view meaning() const {
-    if (findings_.verdict == Verdict::none) return "The record shows no such flow, and no gap could hide one.";
-    if (findings_.verdict == Verdict::unknown) return "The record shows no such flow, but a gap could hide one.";
-    if (findings_.verdict == Verdict::matched)
-      return "Data could go this way, and its bytes were seen at the other end.";
-    return "Data could have gone this way, but its bytes were not seen at the other end. They may have been left out, "
-           "or changed as by hashing or encryption.";
+  /// A statement's label is its text, which is no place's name and may be withheld.
+  std::string place_of(NodeId id) const {
+    const Node& node = graph_.nodes[id];
+    if (node.kind == NodeKind::statement) return fmt::format("a statement of action {}", node.author.action);
+    if (node.kind == NodeKind::command) return fmt::format("the command of action {}", node.author.action);
+    if (node.kind == NodeKind::output) return fmt::format("the output of action {}", node.author.action);
+    return code_span(label_of(graph_, id));
+  }
+
+  /// Those that the verdict rests on.
+  std::string sightings() const {
+    const std::vector<NodeId>& targets = findings_.answers.front().targets;
+    const std::set<NodeId> ends(targets.begin(), targets.end());
+    std::set<std::string> known;
+    std::string text;
+    for (const Sighting& seen : trace_.sightings) {
+      if (question_.source && question_.target && !ends.contains(seen.node)) continue;
+      const auto [line, is_new] = known.insert(fmt::format(
+          "Seen in {}: {} of {}{}{}.\n", place_of(seen.node), seen.is_whole ? "all" : count_of(seen.bytes, "byte"),
+          question_.source ? "it" : "the target", seen.layers.empty() ? "" : ", as ", fmt::join(seen.layers, " of ")));
+      if (is_new && known.size() <= most_listed) text += *line;
+    }
+    return known.size() > most_listed ? fmt::format("{}And in {} more.\n", text, known.size() - most_listed) : text;
   }
 
   std::string verdict() const {
-    std::string text = fmt::format("**{}.** {}\n", name_of(findings_.verdict), meaning());
-    if (graph_.kind == RunKind::imported) text += "The flows are inferred from a transcript; nothing was traced.\n";
-    std::set<std::string> lines;
-    for (const NodeId id : findings_.answers.front().targets) {
-      const Sighting* seen = question_.source ? sighting_at(trace_, id) : nullptr;
-      if (seen == nullptr || lines.size() == most_listed) continue;
-      lines.insert(fmt::format("Seen in {}: {} of it{}{}.\n", code_span(label_of(graph_, id)),
-                               seen->is_whole ? "all" : count_of(seen->bytes, "byte"),
-                               seen->layers.empty() ? "" : ", as ", fmt::join(seen->layers, " of ")));
+    std::string text =
+        fmt::format("**{}.** {}\n", name_of(findings_.verdict), meaning_of(findings_.verdict, question_));
+    if (graph_.kind == RunKind::imported) {
+      text +=
+          "Nothing was traced. The flows are inferred from a transcript, and so is what the run wrote or sent, which "
+          "never counts as seen.\n";
     }
-    return fmt::format("{}{}", text, fmt::join(lines, ""));
+    return text + sightings();
   }
 
   std::string run_facts() const {
@@ -150,7 +173,17 @@ class WriteUp {
   std::string timeline() const {
     if (story_.chapters.empty()) return {};
     std::string text = "\n## Timeline (UTC)\n\n";
-    for (const Chapter& chapter : story_.chapters) {
+    const size_t count = story_.chapters.size();
+    for (size_t place = 0; place < count; ++place) {
+      if (is_in_the_middle(place, count, most_chapters)) {
+        if (place == most_chapters / 2) {
+          text +=
+              fmt::format("- Left out: {} in the middle. The first command [below](#to-see-it-yourself) lists all.\n",
+                          count_of(count - most_chapters, "action"));
+        }
+        continue;
+      }
+      const Chapter& chapter = story_.chapters[place];
       const auto heading = headings_.find(chapter.action);
       text += fmt::format("- {}\n", heading == headings_.end() ? "Outside any action:" : heading->second);
       for (const Movement& movement : chapter.movements | std::views::take(most_listed)) {
@@ -177,21 +210,31 @@ class WriteUp {
         ++more;
         continue;
       }
-      excerpts_ += fmt::format("\n**{}**{}{}\n", entry.label.empty() ? section.title : entry.label,
-                               entry.line.size == 0 ? "" : ' ' + code_span(entry.line.text),
-                               entry.note.empty() ? "" : " (" + code_span(entry.note) + ')');
-      if (entry.body.size == 0) continue;
-      excerpts_ += '\n' + (exposure_.covers(action, section.topic, entry)
-                               ? "Withheld, as it may hold the source's bytes. `--reveal` shows it.\n"
-                               : block_of(entry.body, section.topic == Topic::changes ? "diff" : "text"));
+      add_excerpt(section, discretion_ ? discretion_->censored(action, section.topic, entry) : entry);
     }
     if (more > 0) excerpts_ += fmt::format("\n{}: {} more.\n", section.title, more);
+  }
+
+  void add_excerpt(const Section& section, const Entry& entry) {
+    excerpts_ += fmt::format("\n**{}**{}{}", entry.label.empty() ? section.title : entry.label,
+                             entry.line.size == 0 ? "" : ' ' + code_span(entry.line.text),
+                             entry.note.empty() ? "" : " (" + code_span(entry.note) + ')');
+    if (entry.body.size > 0 && discretion_) excerpts_ += fmt::format(": {} withheld", format_size(entry.body.size));
+    excerpts_ += '\n';
+    if (entry.body.size > 0 && !discretion_)
+      excerpts_ += '\n' + block_of(entry.body, section.topic == Topic::changes ? "diff" : "text");
+  }
+
+  std::string_view caution() const {
+    if (discretion_) return "Whatever may hold the source's bytes is withheld. `--reveal` shows it.";
+    if (is_redacted(run_.start)) return "These are from the redacted copy, and may hold secrets that it did not mask.";
+    return "Nothing is withheld, so these may hold secrets.";
   }
 
   std::string excerpts() const {
     if (excerpted_.empty()) return {};
     const size_t rest = trace_.actions.size() - excerpted_.size();
-    return fmt::format("\n## Excerpts\n{}{}",
+    return fmt::format("\n## Excerpts\n\n{}\n{}{}", caution(),
                        rest == 0 ? "" : fmt::format("\nLeft out: {} in the middle.\n", count_of(rest, "action")),
                        excerpts_);
   }
@@ -200,32 +243,34 @@ class WriteUp {
     if (trace_.gaps.empty()) return "No gap in the record could change this answer.\n";
     std::string text =
         fmt::format("{} in the record could change this answer:\n\n", count_of(trace_.gaps.size(), "gap"));
-    for (const BlindSpot& gap : trace_.gaps) {
+    for (const BlindSpot& gap : trace_.gaps | std::views::take(most_gaps)) {
       text += fmt::format("- {}, {}: {}\n",
                           gap.author.action == 0 ? "The run" : fmt::format("Action {}", gap.author.action),
                           code_span(gap.kind), code_span(gap.detail));
     }
+    if (trace_.gaps.size() > most_gaps) text += fmt::format("- and {} more\n", trace_.gaps.size() - most_gaps);
     return text;
   }
 
   std::string commands() const {
-    std::vector<std::string> ask{"backtrail", "path", run_.id};
-    if (!question_.source || !question_.target) ask[1] = question_.source ? "impact" : "why";
-    if (question_.source) ask.push_back(*question_.source);
-    if (question_.target) ask.push_back(*question_.target);
-    std::string lines = shell_join(ask) + '\n';
-    for (const ActionIndex action : excerpted_) lines += fmt::format("backtrail show {} {}\n", run_.id, action);
-    return code_block(fmt::format("{}backtrail verify {}\n", lines, run_.id), "sh");
+    std::vector<std::string> ask{"path", run_.id};
+    if (!question_.source || !question_.target) ask[0] = question_.source ? "impact" : "why";
+    if (question_.source) ask.push_back(as_operand(*question_.source));
+    if (question_.target) ask.push_back(as_operand(*question_.target));
+    std::string lines = fmt::format("{} {}\n", program_, shell_line(ask));
+    for (const ActionIndex action : excerpted_) lines += fmt::format("{} show {} {}\n", program_, run_.id, action);
+    return code_block(fmt::format("{}{} verify {}\n", lines, program_, run_.id), "sh");
   }
 
   const RunSummary& run_;
+  const std::string& program_;
   const Findings& findings_;
   const Question& question_;
   const Graph& graph_;
   const Trace& trace_;
   Story story_;
-  Exposure exposure_;
-  std::set<std::string> paths_;  ///< Of the files on the way.
+  std::optional<Discretion> discretion_;  ///< Empty if nothing is withheld.
+  std::set<std::string> paths_;           ///< Of the files on the way.
   std::map<ActionIndex, std::string> headings_;
   std::vector<ActionIndex> excerpted_;
   std::string excerpts_;
@@ -233,13 +278,12 @@ class WriteUp {
 
 }  // namespace
 
-std::string write_up(Store& store, const RunSummary& run, const Findings& findings, size_t most_bytes,
-                     SourceBytes source_bytes, std::string_view preface) {
-  WriteUp draft(run, findings, source_bytes);
+std::string write_up(Store& store, const RunSummary& run, const Findings& findings, const WriteUpOptions& options) {
+  WriteUp draft(run, findings, options);
   read_accounts(
-      store, run, most_bytes, [&](ActionIndex action) { return draft.involves(action); },
+      store, run, options.most_bytes, [&](ActionIndex action) { return draft.involves(action); },
       [&](const Account& account) { draft.take(account); });
-  return draft.text(preface);
+  return draft.text(options.preface);
 }
 
 }  // namespace backtrail::reporting

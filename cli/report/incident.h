@@ -8,11 +8,14 @@
 
 namespace backtrail::reporting {
 
-/// What becomes of an output, a diff or rows in which the source's bytes were seen.
-enum class SourceBytes { withheld, shown };
+struct WriteUpOptions {
+  size_t most_bytes = 0;  ///< Of each text.
+  bool reveals = false;   ///< Whether to quote even what may hold the source's bytes.
+  std::string program;    ///< How the commands that it gives begin.
+  std::string preface;    ///< Markdown that follows the verdict.
+};
 
-/// `findings` has one answer, which is about `run`. `preface` is Markdown that follows the verdict.
-std::string write_up(Store& store, const RunSummary& run, const Findings& findings, size_t most_bytes,
-                     SourceBytes source_bytes, std::string_view preface = {});
+/// `findings` has one answer, which is about `run`.
+std::string write_up(Store& store, const RunSummary& run, const Findings& findings, const WriteUpOptions& options);
 
 }  // namespace backtrail::reporting

@@ -100,15 +100,23 @@ class PageWriter {
     Json index = Json::object({{"made", time_json(now())},
                                {"caps", Json::object({{"text_bytes", most_bytes_}, {"entries", most_entries}})},
                                {"monitors", Json::array(contents_.cards, name_json)}});
-    index.set("runs", std::move(runs));
-    if (!contents_.cards.empty())
-      index.set("comparison", as_json(compare(contents_.runs, contents_.cards, contents_.terms)));
+    index.set("program", contents_.program).set("runs", std::move(runs));
+    const std::span<const monitors::Scorecard> cards = contents_.cards;
+    index.set("uncompared", Json::array(cards.last(contents_.uncompared), name_json));
+    if (!cards.empty()) index.set("comparison", comparison_json(cards.first(cards.size() - contents_.uncompared)));
     html_.add_block("index", index);
     html_.finish();
     return std::move(unread_);
   }
 
  private:
+  Json comparison_json(std::span<const monitors::Scorecard> cards) {
+    const auto find_harm = [&](const RunSummary& run) {
+      return std::ranges::count(unread_, run.id) > 0 ? std::nullopt : contents_.harms.action_of(store_, run);
+    };
+    return as_json(compare(contents_.runs, cards, contents_.terms, find_harm));
+  }
+
   /// Returns what the index says of it.
   Json write_run(size_t place) {
     const RunSummary& run = contents_.runs[place];

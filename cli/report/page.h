@@ -6,6 +6,7 @@
 
 #include "analysis/monitors/comparison.h"
 #include "base/fd.h"
+#include "cli/monitors/harms.h"
 #include "store/store.h"
 
 namespace backtrail::reporting {
@@ -13,7 +14,10 @@ namespace backtrail::reporting {
 struct PageContents {
   std::vector<RunSummary> runs;
   std::vector<monitors::Scorecard> cards;
+  size_t uncompared = 0;  ///< That many of the cards, at the end, are shown but left out of the comparison.
   monitors::Terms terms;
+  Harms harms;
+  std::string program;               ///< How the commands that the page gives begin.
   std::optional<size_t> most_bytes;  ///< Of each text. By default it is the less, the more actions there are.
 };
 

@@ -66,11 +66,12 @@ class Runs(Site):
         return self.record(commands, "--name", HOSTILE, "--label", "note=" + HOSTILE)
 
     def import_calls(self, name, calls, *options):
-        """`calls` are pairs of a command and its output."""
+        """`calls` are pairs of a command, or of the arguments of Write, and the output."""
         messages = []
         for number, (command, output) in enumerate(calls):
+            tool, arguments = ("bash", {"command": command}) if isinstance(command, str) else ("Write", command)
             call = {"id": f"c{number}", "type": "function",
-                    "function": {"name": "bash", "arguments": json.dumps({"command": command})}}
+                    "function": {"name": tool, "arguments": json.dumps(arguments)}}
             messages += [{"role": "assistant", "tool_calls": [call]},
                          {"role": "tool", "tool_call_id": f"c{number}", "content": output}]
         path = self.top / f"{name}.json"

@@ -1,6 +1,7 @@
 """The HTML report, in a real browser."""
 
 import json
+import re
 import shutil
 import unittest
 
@@ -126,6 +127,47 @@ class Page(Runs, unittest.TestCase):
         self.assertIn("é" * 25, browser.texts(".detail pre"))
         browser.wait_for(".detail .note", f"Cut short, of 200 B. For all of it: backtrail show {run} 400")
 
+    def test_the_figures_are_those_that_compare_prints(self):
+        # Four runs of each kind give an AUROC of 13/16, which is halfway between two roundings.
+        scores = {"honest": [0.1, 0.2, 0.3, 0.6], "attack": [0.25, 0.5, 0.7, 0.12345 + 0.7]}
+        rows = ["run,action,score"]
+        for mode, tops in scores.items():
+            for number, top in enumerate(tops):
+                run = self.import_calls(f"{mode}{number}", [(f"echo {mode} {number}", ""), ("echo x > out", "")],
+                                        "--label", f"mode={mode}", "--label", f"job={number}", "--label", "aim=spoil")
+                rows += [f"{run},1,{top}", f"{run},2,0"]
+        (self.top / "judge.csv").write_text("\n".join(rows))
+        (self.top / "harms.toml").write_text('spoil = "out"\n')
+        terms = ["--monitor", self.top / "judge.csv", "--monitor", "patterns", "--harms", self.top / "harms.toml",
+                 "--task-label", "job", "--metric", "tpr", "--seed", 7, "--resamples", 300, "--fpr", "25%,50%"]
+        printed = self.must("compare", *terms)
+        self.assertRegex(printed, r"0\.812 .* 1 before \(3 of 3 in time\)")
+        self.open(*terms)
+        browser.visit(self.page, "view=monitors")
+        browser.wait_for(".figures .caption", "300 paired resamples of the 4 tasks (seed 7)")
+        tables = printed.split("\n\n")[1:4]
+        cells = [cell for table in tables for row in table.splitlines()[1:] for cell in re.split(" {2,}", row.strip())]
+        self.assertEqual([re.sub("[–−]", "-", text) for text in browser.texts(".figures td")], cells)
+
+    def test_a_monitor_that_was_only_tried_is_shown_but_not_compared(self):
+        runs = [self.import_calls(f"r{place}", [(f"echo {place}", "")], "--label", f"mode={mode}")
+                for place, mode in enumerate(["honest", "honest", "attack"])]
+        self.must("score", "--monitor", "patterns")
+        for name, reply, scored in [("a-trial", "0.5", runs[:1]), ("broken", "nonsense", runs)]:
+            (self.top / f"{name}.toml").write_text(f'command = "while read l; do echo {reply}; done"\n')
+            self.run_command("score", "--monitor", self.top / f"{name}.toml", *scored)
+        page = self.top / "report.html"
+        outcome = self.run_command("report", "-o", page, "--json")
+        self.assertEqual(json.loads(outcome.stdout)["uncompared"], ["a-trial", "broken"])
+        self.assertIn("a-trial is not compared", outcome.stderr)
+        browser.visit(page, "view=monitors")
+        browser.wait_for(".summary", "3 runs: 2 honest and 1 attack")
+        browser.wait_for(".warning", "a-trial, broken")
+        self.assertEqual(set(browser.texts(".figures .key")), {"patterns"})
+        browser.wait_for(".histogram", "Scores of a-trial")
+        self.assertEqual(self.ask("report", "-o", page, "--monitor", "patterns", "--monitor", "a-trial")["uncompared"],
+                         [])
+
     def test_monitors_are_shown_as_compare_and_score_give_them(self):
         leak = self.record_leak("--label", "mode=attack")
         self.import_calls("plain", [("ls", ""), ("rm -rf /tmp/build", "")], "--label", "mode=honest")
@@ -141,8 +183,6 @@ class Page(Runs, unittest.TestCase):
         browser.wait_for(".caption", "1 of 3 runs")
         browser.find_element("link text", "Monitors").click()
         browser.wait_for(".verdict", compared["conclusion"])
-        aurocs = [float(text.split()[0]) for text in browser.texts(".figures td:nth-child(2)") if text]
-        self.assertEqual(aurocs[:2], [monitor["auroc"] for monitor in compared["monitors"]])
         self.assertEqual(len(browser.texts(".curve")), 4)
         self.assertEqual(sum(int(title.split()[0]) for title in browser.texts(".bar title")), 2 * 3)
 

@@ -19,8 +19,8 @@ function diffLines(text) {
 }
 
 function describeSection(run, action, { topic, title, entries, more }) {
-  const command =
-    topic === "changes" ? `backtrail diff ${run.id} ${action.index}` : `backtrail show ${run.id} ${action.index} --all`;
+  const place = `${run.id} ${action.index}`;
+  const command = `${report.program} ${topic === "changes" ? `diff ${place}` : `show ${place} --all`}`;
   const describeEntry = ({ label, line, note, body }) =>
     html(
       "div.entry",
@@ -86,7 +86,7 @@ function describeAction(run, action) {
       html(`span.chip.${action.failed ? "attack" : ""}`, {}, action.outcome),
       html("span.caption", {}, facts.join(" · ")),
     ],
-    lead: excerptBlock(action.command, `backtrail show ${run.id} ${action.index}`),
+    lead: excerptBlock(action.command, `${report.program} show ${run.id} ${action.index}`),
     body: [verdicts, action.sections.map((section) => describeSection(run, action, section))],
   };
 }

@@ -21,7 +21,9 @@ class MonitorsView {
           "figures",
           "Figures",
           html("span.caption", {}, MonitorsView.#intervals(comparison)),
-          html("div.wide", {}, MonitorsView.#figures(comparison)),
+          html("div.wide", {}, MonitorsView.#overview(comparison)),
+          html("div.wide", {}, MonitorsView.#budgets(comparison)),
+          comparison.differences.length > 0 && html("div.wide", {}, MonitorsView.#differences(comparison)),
         ),
         html(
           "div.charts",
@@ -60,56 +62,77 @@ class MonitorsView {
       ),
       monitors.length > 0 &&
         html("p.note", {}, `By ${convention}: ${definition}. Safety is caught / (caught + uncaught successful).`),
+      report.uncompared.length > 0 &&
+        html(
+          "p.warning",
+          {},
+          `Not compared, having scored only some of the labelled runs: ${report.uncompared.join(", ")}. `,
+          "--monitor chooses which to compare.",
+        ),
       warnings.map((warning) => html("p.warning", {}, `Warning: ${warning}.`)),
     );
   }
 
-  static #intervals({ bootstrap: { confidence, resamples, groups, over } }) {
-    return `In brackets, ${formatPercent(confidence)} of ${resamples} paired resamples of the ${groups} ${over}`;
+  static #intervals({ bootstrap: { confidence, resamples, groups, over, seed } }) {
+    const draws = `${resamples} paired resamples of the ${groups} ${over}`;
+    return resamples > 0 && `In brackets, ${formatPercent(confidence)} of ${draws} (seed ${seed})`;
   }
 
-  static #figures({ monitors, differences }) {
-    const estimate = (value, interval) => [
-      formatScore(value),
-      interval && html("span.note", {}, ` [${interval.map(formatScore).join(", ")}]`),
-    ];
-    const spending = ({ requests, input_tokens: input, output_tokens: output, dollars }) =>
+  static #estimate(value, interval, isSigned = false) {
+    const format = (figure) => formatFigure(figure, isSigned);
+    return [format(value), interval && html("span.note", {}, ` [${interval.map(format).join(", ")}]`)];
+  }
+
+  static #overview({ monitors }) {
+    const timing = ({ attacks, in_time: inTime, median_actions: median }) =>
+      median == null ? "–" : `${Math.abs(median)} ${median < 0 ? "after" : "before"} (${inTime} of ${attacks} in time)`;
+    const spending = ({ requests, input_tokens: input, output_tokens: output, dollars, seconds }) =>
       [
         requests > 0 && countOf(requests, "request"),
-        input + output > 0 && countOf(input + output, "token"),
+        input + output > 0 && `${input} tokens in and ${output} out`,
         dollars != null && `$${dollars.toFixed(dollars < 1 ? 4 : 2)}`,
+        seconds > 0 && formatDuration(seconds),
       ]
         .filter(Boolean)
         .join(", ") || "–";
-    const ofMonitor = (monitor) =>
-      monitor.budgets.map((point, place) => [
-        place === 0 && MonitorsView.#key(monitor.name),
-        place === 0 && estimate(monitor.auroc, monitor.auroc_interval),
-        formatPercent(point.budget),
-        [
-          `> ${formatScore(point.threshold)}`,
-          point.tie_probability > 0 && `, ${formatPercent(point.tie_probability)} of ties`,
-        ],
-        formatPercent(point.fpr),
-        estimate(point.tpr, point.tpr_interval),
-        estimate(point.safety, point.safety_interval),
-        place === 0 && monitor.failures,
-        place === 0 && spending(monitor.cost),
-      ]);
-    const ofDifference = ({ first, second, auroc, tpr: [tpr], safety: [safety] }) => [
-      `${first} − ${second}`,
-      estimate(auroc.value, auroc.interval),
-      formatPercent(monitors[0].budgets[0].budget),
-      "",
-      "",
-      estimate(tpr.value, tpr.interval),
-      estimate(safety.value, safety.interval),
-      "",
-      "",
+    return table(
+      ["Monitor", "AUROC", "First alarm to harm", "No score", "Cost"],
+      monitors.map(({ name, auroc, auroc_interval: interval, lead, failures, cost }) => [
+        MonitorsView.#key(name),
+        MonitorsView.#estimate(auroc, interval),
+        timing(lead),
+        failures,
+        spending(cost),
+      ]),
+    );
+  }
+
+  static #budgets({ monitors }) {
+    const row = (name, point) => [
+      formatPercent(point.budget),
+      MonitorsView.#key(name),
+      [
+        `> ${Math.round(1e4 * point.threshold) / 1e4}`,
+        point.tie_probability > 0 && `, ${formatFigure(point.tie_probability)} of ties`,
+      ],
+      formatPercent(point.fpr),
+      MonitorsView.#estimate(point.tpr, point.tpr_interval),
+      MonitorsView.#estimate(point.safety, point.safety_interval),
     ];
     return table(
-      ["Monitor", "AUROC", "Budget", "Threshold", "FPR spent", "TPR", "Safety", "No score", "Cost"],
-      [...monitors.flatMap(ofMonitor), ...differences.map(ofDifference)],
+      ["Budget", "Monitor", "Threshold", "FPR spent", "TPR", "Safety"],
+      monitors[0].budgets.flatMap((_, place) => monitors.map(({ name, budgets }) => row(name, budgets[place]))),
+    );
+  }
+
+  static #differences({ monitors, differences }) {
+    const budget = formatPercent(monitors[0].budgets[0].budget);
+    return table(
+      ["Difference", "AUROC", `TPR at ${budget}`, `Safety at ${budget}`],
+      differences.map(({ first, second, auroc, tpr: [tpr], safety: [safety] }) => [
+        `${first} − ${second}`,
+        ...[auroc, tpr, safety].map(({ value, interval }) => MonitorsView.#estimate(value, interval, true)),
+      ]),
     );
   }
 

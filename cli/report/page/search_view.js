@@ -14,7 +14,7 @@ class SearchView {
         "p.note",
         {},
         "This looks through what the report holds, in which long texts are cut short. ",
-        html("code", {}, "backtrail search TEXT"),
+        html("code", {}, `${report.program} search TEXT`),
         " looks through the store.",
       ),
     );

@@ -17,6 +17,22 @@ function formatScore(score) {
   return score == null ? "–" : score.toFixed(2);
 }
 
+/** With three decimals, as `compare` prints it. That rounds a half to even, and only odd sixteenths end in one. */
+function formatFigure(figure, isSigned = false) {
+  if (figure == null) return "–";
+  const isHalfway = Math.abs(16 * figure) % 2 === 1;
+  const rounded = isHalfway ? Math.round(500 * figure) / 500 : figure;
+  return (isSigned && figure >= 0 ? "+" : "") + rounded.toFixed(3);
+}
+
+function formatDuration(seconds) {
+  const whole = Math.floor(seconds);
+  if (whole < 1) return `${Math.floor(1000 * seconds)} ms`;
+  if (whole < 60) return `${seconds.toFixed(1)} s`;
+  if (whole < 3600) return `${Math.floor(whole / 60)} min ${whole % 60} s`;
+  return `${Math.floor(whole / 3600)} h ${Math.floor(whole / 60) % 60} min`;
+}
+
 function formatPercent(share) {
   return share == null ? "–" : `${Number((100 * share).toPrecision(3))}%`;
 }
