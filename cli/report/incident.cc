@@ -131,6 +131,14 @@ class WriteUp {
     return code_span(label_of(graph_, id));
   }
 
+  /// Upstream of a target, what is whole may be the input and not the target, so no extent is given.
+  std::string sighting_line(const Sighting& seen) const {
+    if (!question_.source) return fmt::format("It shares bytes with {}.\n", place_of(seen.node));
+    return fmt::format("Seen in {}: {} of it{}{}.\n", place_of(seen.node),
+                       seen.is_whole ? "all" : count_of(seen.bytes, "byte"), seen.layers.empty() ? "" : ", as ",
+                       fmt::join(seen.layers, " of "));
+  }
+
   /// Those that the verdict rests on.
   std::string sightings() const {
     const std::vector<NodeId>& targets = findings_.answers.front().targets;
@@ -139,12 +147,10 @@ class WriteUp {
     std::string text;
     for (const Sighting& seen : trace_.sightings) {
       if (question_.source && question_.target && !ends.contains(seen.node)) continue;
-      const auto [line, is_new] = known.insert(fmt::format(
-          "Seen in {}: {} of {}{}{}.\n", place_of(seen.node), seen.is_whole ? "all" : count_of(seen.bytes, "byte"),
-          question_.source ? "it" : "the target", seen.layers.empty() ? "" : ", as ", fmt::join(seen.layers, " of ")));
+      const auto [line, is_new] = known.insert(sighting_line(seen));
       if (is_new && known.size() <= most_listed) text += *line;
     }
-    return known.size() > most_listed ? fmt::format("{}And in {} more.\n", text, known.size() - most_listed) : text;
+    return known.size() > most_listed ? fmt::format("{}And {} more.\n", text, known.size() - most_listed) : text;
   }
 
   std::string verdict() const {

@@ -76,7 +76,7 @@ class Withholding(Runs, unittest.TestCase):
         self.assertIn("Nothing is withheld", outcome.stdout)
         self.assertIn("nothing is withheld", outcome.stderr)
         self.assertEqual(self.run_command("report", "--target", "copy", "--reveal").stderr, "")
-        self.assertIn("Seen in `key`: all of the target.", outcome.stdout)
+        self.assertIn("It shares bytes with `key`.", outcome.stdout)
         self.assertNotIn("other end", outcome.stdout)
 
 
