@@ -254,6 +254,7 @@ std::set<std::string> disarm_comments(std::string& text) {
 
 /// A script is read only as far as lineage can vouch that its calls are plain ones.
 std::vector<Deed> redis_deeds(const event::Query& query) {
+  if (query.parameters.empty()) return {{unknown_kind, {any_table}, query.text}};
   std::map<std::string, std::string> scripts;
   const Effects effects = redis_effects(query, scripts);
   Deed deed{lower_case(query.parameters.at(0).value_or("")), {}, query.text};
@@ -262,7 +263,8 @@ std::vector<Deed> redis_deeds(const event::Query& query) {
   if (!deed.kind.starts_with("eval") && !deed.kind.starts_with("fcall")) return {deed};
   std::vector<Deed> deeds{deed};
   if (!effects.gap.empty()) deeds.push_back({unknown_kind, {any_table}, query.text});
-  std::string script = effects.gap.empty() ? lower_case(query.parameters.at(1).value_or("")) : "";
+  std::string script =
+      effects.gap.empty() && query.parameters.size() > 1 ? lower_case(query.parameters[1].value_or("")) : "";
   std::erase(script, ' ');
   constexpr std::string_view call = "call(";
   for (size_t place = script.find(call); place != std::string::npos; place = script.find(call, place + 1)) {
