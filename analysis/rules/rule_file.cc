@@ -28,6 +28,17 @@ constexpr std::string_view scope_key = "--scope";
 
 SharedPattern shared(Pattern pattern) { return std::make_shared<const Pattern>(std::move(pattern)); }
 
+// Names let a short file stand for a pattern of any size or depth.
+constexpr size_t most_parts = 10'000;
+constexpr size_t deepest_name = 64;
+
+/// Whether the pattern, with its names written out, has no more parts than `room`, which is lowered.
+bool fits_in(const Pattern& pattern, size_t& room) {
+  if (room == 0) return false;
+  --room;
+  return std::ranges::all_of(pattern.parts, [&](const SharedPattern& part) { return fits_in(*part, room); });
+}
+
 enum class Examples { tried, ignored };
 
 class Reader : TomlFile {
@@ -68,6 +79,9 @@ class Reader : TomlFile {
     const toml::node* definition = definitions_ == nullptr ? nullptr : definitions_->get(name);
     // Within its own definition, a name still means what it meant before, so a file can extend a shipped pattern.
     if (definition != nullptr && begun_.emplace(name).second) {
+      if (begun_.size() - result_.patterns.size() > deepest_name) {
+        fail(use, fmt::format("patterns name each other over {} deep", deepest_name));
+      }
       SharedPattern pattern = pattern_in(*definition);
       return result_.patterns[std::string(name)] = std::move(pattern);
     }
@@ -99,6 +113,9 @@ class Reader : TomlFile {
     }
     if (pattern.parts.empty())
       fail(node, "this is no pattern", "write a selector in quotes, a list or a table, and not an empty one");
+    if (size_t room = most_parts; !fits_in(pattern, room)) {
+      fail(node, fmt::format("with its names written out, this pattern has over {} parts", most_parts));
+    }
     return shared(std::move(pattern));
   }
 
