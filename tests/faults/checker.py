@@ -38,7 +38,8 @@ class Checker:
             self.counts["stores verified while full"] += 1
 
     def check_record(self):
-        self.ask("unreadable store", "verify")
+        if (self.user.top / "store/format").exists():  # Its maker may have been killed first.
+            self.ask("unreadable store", "verify")
         runs = self.ask("unreadable store", "runs")[0] or []
         for run in self.user.started - {run["id"] for run in runs}:
             self.expect(False, "lost run", run)

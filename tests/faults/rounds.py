@@ -2,11 +2,13 @@
 
 import collections
 import contextlib
-import multiprocessing
+import multiprocessing.connection
 import os
 import random
 import re
 import shutil
+import signal
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,6 +31,17 @@ class Result:
     counts: collections.Counter
     problems: list
     complaints: set
+
+
+def leave_on(*signals):
+    """Has the first of these signals unwind the stack, and ignores the rest, so that the clearing up is finished."""
+    def leave(number, frame):
+        for each in signals:
+            signal.signal(each, signal.SIG_IGN)
+        sys.exit(128 + number)
+
+    for each in signals:
+        signal.signal(each, leave)
 
 
 @contextlib.contextmanager
@@ -56,6 +69,7 @@ class Programs:
 def stage(programs, plan, calls=()):
     """Gives a User. It takes over this process's children, so it needs a process of its own: see `apart`."""
     processes.adopt_orphans()
+    leave_on(signal.SIGINT, signal.SIGTERM)
     with scratch() as top:
         environment = {"PATH": "/usr/bin:/bin", "HOME": str(top / "home"), "BACKTRAIL_STORE": str(top / "store"),
                        "LD_PRELOAD": str(programs.steps), "ASAN_OPTIONS": "verify_asan_link_order=0",
@@ -78,7 +92,7 @@ def rehearse(programs, setting, is_quick):
             user.driver.phase = "idle"
             Checker(user).await_ends()
         assert not user.problems, user.problems
-        return dict(user.driver.steps)
+        return setting, dict(user.driver.steps)
 
 
 def play(programs, plan):
@@ -108,16 +122,31 @@ def play(programs, plan):
                       user.complaints)
 
 
-def _call(task):
-    return task[0](*task[1:])
+def _report(pipe, function, *arguments):
+    pipe.send(function(*arguments))
 
 
 def apart(tasks, jobs):
-    """Yields the result of each (function, arguments...), in order. Each runs in a new process."""
-    with multiprocessing.get_context("fork").Pool(jobs, maxtasksperchild=1) as pool:
-        yield from pool.imap(_call, tasks)
-        pool.close()
-        pool.join()
+    """Runs each (function, arguments...) in a new process, and yields the results as they come."""
+    context = multiprocessing.get_context("fork")
+    waiting, running = collections.deque(tasks), {}
+    try:
+        while waiting or running:
+            if waiting and len(running) < jobs:
+                reader, writer = context.Pipe(duplex=False)
+                with writer:
+                    worker = context.Process(target=_report, args=(writer, *waiting.popleft()))
+                    worker.start()
+                running[reader] = worker
+                continue
+            with multiprocessing.connection.wait(running)[0] as reader:
+                result = reader.recv()  # If the task has raised, so does this, below its traceback.
+            running.pop(reader).join()
+            yield result
+    finally:
+        for worker in running.values():
+            worker.terminate()
+            worker.join()
 
 
 def play_all(programs, seeds, jobs, is_quick=False):
@@ -125,7 +154,7 @@ def play_all(programs, seeds, jobs, is_quick=False):
 
     Quick ones wait less: they lose fewer messages, and have no faults while the service leaves."""
     settings = {seed: plans.draw_setting(seed, seed.split("-")[0], HAS_CONTAINERS) for seed in seeds}
-    rehearsed = list({setting for setting in settings.values() if setting.family != "messages"})
-    steps = dict(zip(rehearsed, list(apart([(rehearse, programs, setting, is_quick) for setting in rehearsed], jobs))))
+    rehearsed = {setting for setting in settings.values() if setting.family != "messages"}
+    steps = dict(apart([(rehearse, programs, setting, is_quick) for setting in rehearsed], jobs))
     yield from apart([(play, programs, plans.draw_plan(seed, setting, steps.get(setting), is_quick))
                       for seed, setting in settings.items()], jobs)
