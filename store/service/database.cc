@@ -247,7 +247,7 @@ bool Database::compact(const std::string& ticket) {
   if (is_running(compaction_)) return false;
   if (compaction_.valid() && ticket == ticket_) {
     compaction_.get();
-    return true;
+    return !is_compacting();  // RocksDB's own thread deletes the old files afterwards.
   }
   ticket_ = ticket;
   compaction_ = std::async(std::launch::async, reclaim_space, std::ref(*db_));

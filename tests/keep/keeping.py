@@ -56,7 +56,9 @@ class KeepingTest(Site, unittest.TestCase):
 
     def holds(self, content):
         """Whether any file of the database has a piece of this content, which must not be compressible."""
-        return any(content[1000:1100] in path.read_bytes() for path in (self.store / "db").iterdir())
+        while True:
+            with contextlib.suppress(FileNotFoundError):  # The service can replace its files at any time.
+                return any(content[1000:1100] in path.read_bytes() for path in [*self.store.glob("db/*")])
 
     def listener(self, path):
         """The pid of whoever listens on a socket of this test's store, or None."""

@@ -10,6 +10,9 @@ import time
 from keeping import MIB, KeepingTest, noise
 from support import HAS_CONTAINERS, PROGRAM, wait_until
 
+ROUNDS = int(os.environ.get("BACKTRAIL_GC_ROUNDS", 4))
+SEED = int(os.environ.get("BACKTRAIL_GC_SEED", 1))
+
 
 class Removal(KeepingTest):
     def test_a_run_goes_with_its_notes_and_leaves_a_tombstone(self):
@@ -126,8 +129,7 @@ class Collection(KeepingTest):
 
     def test_collections_that_are_killed_beside_recorders_lose_nothing(self):
         """Each run has the contents of the one before, which has just become garbage, and is checked before it goes."""
-        rounds = int(os.environ.get("BACKTRAIL_GC_ROUNDS", 4))
-        chance = random.Random(int(os.environ.get("BACKTRAIL_GC_SEED", 1)))
+        chance = random.Random(SEED)
         counts = {"finished": 0, "killed": 0, "service killed": 0, "failed": 0}
         is_over = threading.Event()
 
@@ -152,14 +154,14 @@ class Collection(KeepingTest):
         collecting = threading.Thread(target=collect)
         collecting.start()
         try:
-            for _ in range(rounds):
+            for _ in range(ROUNDS):
                 self.call("rm", "last")
                 self.call("verify", self.record("next", "seq 20000", "cat data"))
             wait_until(lambda: counts["finished"] + counts["failed"] > 0)
         finally:
             is_over.set()
             collecting.join()
-        print(f"gc beside {rounds} recordings, all of which verified: {counts}")
+        print(f"gc beside {ROUNDS} recordings, all of which verified: {counts}")
         self.assertEqual(counts["failed"], 0)
         self.call("rm", "last")
         self.call("gc")
