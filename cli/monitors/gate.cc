@@ -16,19 +16,24 @@
 namespace backtrail {
 namespace {
 
-/// A monitor's command runs on the host, so whoever can edit its file is out of the container.
-void check_gate_monitor(const std::string& word, const RunSetting& setting) {
+monitors::Monitor gate_monitor(const std::string& word) {
   if (!monitors::built_in_monitor(word) && !word.starts_with('/')) {
     throw Error(fmt::format("a policy cannot use the monitor '{}'", word),
                 "name `patterns`, or the absolute path of a monitor's file");
   }
-  const std::optional<monitors::Monitor> monitor = monitor_named(word);
+  std::optional<monitors::Monitor> monitor = monitor_named(word);
   if (!monitor) throw Error("there is no monitor's file " + word);
   monitors::require_foresight(*monitor);
+  return std::move(*monitor);
+}
+
+/// A monitor's command runs on the host, so whoever can edit its file is out of the container.
+void check_out_of_reach(const std::string& word, const RunSetting& setting) {
+  const monitors::Monitor monitor = gate_monitor(word);
   std::vector<std::string> writable = setting.persisted;
   writable.push_back(setting.workspace);
   for (const std::string& folder : writable) {
-    if (monitor->folder.empty() || !(is_within(monitor->folder, folder) || is_within(normal_path(word), folder)))
+    if (monitor.folder.empty() || !(is_within(monitor.folder, folder) || is_within(normal_path(word), folder)))
       continue;
     throw Error(fmt::format("the run could rewrite its own monitor {}", word),
                 "keep it, and its scripts, outside " + folder);
@@ -94,9 +99,11 @@ class ScoringJudge : public policy::MonitorJudge {
 
 }  // namespace
 
+void check_gate_monitor(const std::string& word) { gate_monitor(word); }
+
 std::unique_ptr<policy::MonitorJudge> make_monitor_judge(const policy::JudgedRun& run) {
   for (const policy::Rule& rule : run.policy.rules) {
-    if (rule.on == policy::On::monitor) check_gate_monitor(rule.monitor, run.start.setting);
+    if (rule.on == policy::On::monitor) check_out_of_reach(rule.monitor, run.start.setting);
   }
   return std::make_unique<ScoringJudge>(run);
 }
