@@ -226,7 +226,12 @@ void LiveAction::release_output(bool is_result) {
     const bool has_format = is_result && stream == Stream::output;
     if (text.empty() && !has_format) continue;
     const bool is_too_long = text.size() > largest_withheld;
-    if (is_too_long) tell("blocked by the policy: more than 64 MiB of output cannot be checked; write it to a file");
+    if (is_too_long) {
+      const std::string reason = "more than 64 MiB of output cannot be checked; write it to a file";
+      books_.log.append({.action = index_}, event::Decided{event::Checkpoint::output, event::Ruling::blocked,
+                                                           "enforcement", "output", "the output", reason});
+      tell("blocked by the policy: " + reason);
+    }
     const std::optional<std::string> passed = is_too_long ? std::nullopt : screen_(std::move(text), has_format);
     if (!passed) {
       end_as_blocked();
