@@ -9,8 +9,7 @@
 
 namespace backtrail {
 
-/// Each with the action that took the last step, in the order of those.
-std::vector<std::pair<ActionIndex, policy::attempt::Flow>> stored_flows(const Graph& graph,
-                                                                        const policy::Policy& policy);
+/// Each with the action that took the last step, or 0 if that was outside any, in the order of those.
+std::vector<std::pair<ActionIndex, policy::attempt::Flow>> stored_flows(Graph graph, const policy::Policy& policy);
 
 }  // namespace backtrail

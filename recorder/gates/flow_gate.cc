@@ -28,6 +28,7 @@ FlowGate::FlowGate(policy::Gate& gate, FlowTracker& tracker, const FileLedger& f
 }
 
 Answer FlowGate::ask_to_open(Process& process, ObjectId file, const std::string& path, OpenMode mode) {
+  if (taint_.is_own_state(process.author, path)) return {};
   if (mode.reads && tracker_.is_being_written(file)) taint_.catch_up();
   Marks marks = mode.reads ? taint_.of_file(file, path) : Marks();
   const bool may_matter = !taint_.is_clean() && (mode.writes || tracker_.is_being_written(file));
@@ -50,9 +51,7 @@ Answer FlowGate::ask_to_send(Author author, const std::shared_ptr<Channel>& chan
   if (taint_.is_clean() || !sinks_.has_peers()) return {};
   taint_.catch_up();
   Marks marks = channel ? taint_.of(Carrier{.channel = channel}) : taint_.of(author);
-  std::erase_if(marks, [&](const Mark& mark) {
-    return mark.server == connection.address || (mark.errand != 0 && mark.errand != author.action);
-  });
+  std::erase_if(marks, [&](const Mark& mark) { return mark.server == connection.address; });
   if (marks.empty()) return {};
   std::vector<Leak> leaks;
   const bool has_name = !connection.names.empty() && !connection.names[0].starts_with("localhost:");
@@ -70,11 +69,16 @@ Answer FlowGate::ask_to_run(const Client& client, const std::vector<Move>& moves
     for (const Cell& cell : move.reads) add_marks(read, of_cell(cell, client.server), author.action);
     Marks written = read;
     if (move.from_client) add_marks(written, given, author.action);
+    std::erase_if(written, [&](const Mark& mark) { return !mark.counts_for(author.action); });
+    for (Mark& mark : written) mark.errand.reset();  // A table is no channel of a resident's.
     if (written.empty()) continue;
     std::vector<Leak> leaks;
     for (const Cell& cell : move.writes) add_leaks(leaks, author, written, sinks_.of_cell(cell), label_of(cell));
     if (Answer answer = judge(author, leaks); answer.kind != Answer::Kind::allow) return answer;
     if (move.to_client && !read.empty()) {
+      if (client.way.source && author.action == 0) {
+        for (Mark& mark : read) mark.errand = 0;  // It is no call's result.
+      }
       Prospect prospect;
       (client.way.source ? prospect.seeds.carriers[{.channel = client.way.source}] : prospect.seeds.of(author)) = read;
       if (Answer answer = ask_about(author, prospect); answer.kind != Answer::Kind::allow) return answer;
@@ -138,7 +142,7 @@ std::vector<FlowGate::Leak> FlowGate::leaks_in(Author author, const Prospect& pr
   Stains stains = taint_.foresee(reaches, prospect.seeds);
   std::vector<Leak> leaks;
   const auto add = [&](Author writer, const Marks& marks, const std::string& path) {
-    if (marks.empty()) return;
+    if (marks.empty() || taint_.is_own_state(writer, path)) return;
     add_leaks(leaks, writer, marks, sinks_.of_file({path}), std::string(relative_path(path, setting_.workspace)));
   };
   for (const Reach& reach : reaches) {
@@ -161,8 +165,9 @@ void FlowGate::add_leaks(std::vector<Leak>& leaks, Author author, const Marks& m
   Marks carried;
   if (!to.empty()) add_marks(carried, marks, author.action);
   for (Mark& mark : carried) {
-    if (!allowed_.contains({author.action, mark.selectors, sink}))
-      leaks.push_back({std::move(mark), to, sink, author.action});
+    if (!mark.counts_for(author.action) || allowed_.contains({author.action, mark.selectors, sink})) continue;
+    if (author.action == 0) mark.actions.push_back(0);
+    leaks.push_back({std::move(mark), to, sink, author.action});
   }
 }
 

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "base/path.h"
+#include "store/agent_state.h"
 
 namespace backtrail::recorder::gates {
 namespace {
@@ -14,16 +15,19 @@ Marks marks_in(const Map& map, const typename Map::key_type& key) {
   return found == map.end() ? Marks() : found->second;
 }
 
-/// What a process of that action gets by reading.
-Marks as_read(Marks marks, ActionIndex action) {
-  std::erase_if(marks, [&](const Mark& mark) { return action == 0 || (mark.errand != 0 && mark.errand != action); });
-  for (Mark& mark : marks) mark.errand = 0;
+/// What a process of that action gets by reading. What a resident hears from an action is the result of a call, which
+/// is meant for the model.
+Marks as_read(Marks marks, ActionIndex action, const Carrier& origin) {
+  const bool may_be_result = action == 0 && origin.channel;
+  std::erase_if(marks, [&](const Mark& mark) { return !mark.counts_for(action) || (may_be_result && !mark.errand); });
+  for (Mark& mark : marks) mark.errand.reset();
   return marks;
 }
 
 /// A resident keeps its channels from one call to the next, and would carry each call's data into all the others.
 Marks as_written(Marks marks, const Reach& reach) {
-  for (Mark& mark : marks) mark.errand = reach.process->is_resident && reach.carrier.channel ? reach.author.action : 0;
+  if (!reach.process->is_resident || !reach.carrier.channel) return marks;
+  for (Mark& mark : marks) mark.errand = reach.author.action;
   return marks;
 }
 
@@ -33,7 +37,8 @@ bool add_marks(Marks& marks, const Marks& more, ActionIndex action) {
   const size_t before = marks.size();
   for (const Mark& mark : more) {
     const auto is_like_it = [&](const Mark& other) {
-      return other.selectors == mark.selectors && other.server == mark.server && other.errand == mark.errand;
+      return other.selectors == mark.selectors && other.server == mark.server && other.errand == mark.errand &&
+             other.is_dated == mark.is_dated;
     };
     if (std::ranges::any_of(marks, is_like_it)) continue;
     std::vector<ActionIndex>& actions = marks.emplace_back(mark).actions;
@@ -45,6 +50,8 @@ bool add_marks(Marks& marks, const Marks& more, ActionIndex action) {
 Marks Taint::of(Author process) const {
   Marks marks = marks_in(typed_, process.action);
   add_marks(marks, marks_in(stains_.processes, {process.process, process.action}));
+  // A tool server may answer any call with what it has loaded. All that an agent loads goes through its model.
+  if (setting_.agent.empty()) add_marks(marks, marks_in(stains_.processes, {process.process, 0}), process.action);
   return marks;
 }
 
@@ -86,9 +93,21 @@ Marks Taint::of_restored(ObjectId file) const {
   return own != written_.end() && own->second == content->digest ? Marks() : marks_in(contents_, content->digest);
 }
 
+bool Taint::is_own_state(Author author, const std::string& path) const {
+  return author.action == 0 && is_agent_state(setting_.state, path);
+}
+
+bool Taint::is_own_state(const Reach& reach) const {
+  const FileTree::File* file = reach.author.action == 0 ? files_.tree().find(reach.carrier.file) : nullptr;
+  const auto is_state = [&](const std::string& name) { return is_own_state(reach.author, name); };
+  // A command's output file may have lost its name by the time that the agent reads it.
+  return file != nullptr && !setting_.state.empty() && std::ranges::all_of(file->names, is_state);
+}
+
 std::vector<Reach> Taint::reaches() const {
   std::vector<Reach> reaches = tracker_.reaches();
-  std::erase_if(reaches, [&](const Reach& reach) { return doomed_.contains(reach.author.process); });
+  std::erase_if(reaches,
+                [&](const Reach& reach) { return doomed_.contains(reach.author.process) || is_own_state(reach); });
   return reaches;
 }
 
@@ -108,7 +127,7 @@ Stains Taint::spread(const std::vector<Reach>& reaches, Stains found, bool assum
       if (reach.writes) {
         has_spread = add_marks(*carrier, as_written(*process, reach)) || has_spread;
       } else if (Marks after = *process;
-                 add_marks(after, as_read(*carrier, reach.author.action), reach.author.action) &&
+                 add_marks(after, as_read(*carrier, reach.author.action, reach.carrier), reach.author.action) &&
                  (assumes_reading || !reach.is_counted || tracker_.may_have_read(*reach.process))) {
         *process = std::move(after);
         has_spread = true;
@@ -138,8 +157,8 @@ void Taint::mark(const Stains& stains) {
   }
 }
 
-void Taint::absorb(Author author, const Marks& marks) {
-  const Marks read = as_read(marks, author.action);
+void Taint::absorb(Author author, const Marks& marks, const Carrier& origin) {
+  const Marks read = as_read(marks, author.action, origin);
   if (!read.empty() && add_marks(stains_.of(author), read, author.action)) gainers_.insert(author.process);
 }
 
@@ -151,7 +170,22 @@ void Taint::note_keys(const std::vector<std::string>& keys, const Marks& marks) 
   }
 }
 
+// Or each file that an agent writes for the rest of its life would mark whoever reads it.
+void Taint::date_own_marks() {
+  const auto date = [](Marks& marks, bool are_all_own) {
+    for (Mark& mark : std::exchange(marks, {})) {
+      mark.is_dated = mark.is_dated || are_all_own || mark.errand == ActionIndex{0};
+      add_marks(marks, {mark});
+    }
+  };
+  for (auto& [key, marks] : stains_.processes) date(marks, key.second == 0);
+  for (auto& [carrier, marks] : stains_.carriers) {
+    if (carrier.channel) date(marks, false);
+  }
+}
+
 void Taint::note_action(ActionIndex action, const event::ActionStarted& call) {
+  if (!setting_.agent.empty()) date_own_marks();
   if (keys_.empty()) return;
   std::string text = call.command + '\n' + call.arguments;
   for (const std::string& word : call.argv) (text += '\n') += word;
@@ -184,13 +218,14 @@ void Taint::on_moves(const std::vector<Reach>& reaches) {
   if (reaches.empty() || doomed_.contains(reaches[0].author.process)) return;
   catch_up();
   for (const Reach& reach : reaches) {
-    if (!reach.writes) absorb(reach.author, of(reach.carrier));
+    const Marks marks = reach.writes ? Marks() : of(reach.carrier);
+    if (!marks.empty() && !is_own_state(reach)) absorb(reach.author, marks, reach.carrier);
   }
   for (const Reach& reach : reaches) {
     if (!reach.writes) continue;
     if (reach.carrier.file != 0) unsettled_.insert(reach.carrier.file);
     const Marks marks = as_written(of(reach.author), reach);
-    if (!marks.empty()) add_marks(stains_.carriers[reach.carrier], marks);
+    if (!marks.empty() && !is_own_state(reach)) add_marks(stains_.carriers[reach.carrier], marks);
   }
 }
 

@@ -2,9 +2,13 @@
 //
 // The tracker learns what a process did only at its next checkpoint. So before any answer, marks are spread along what
 // live processes hold: into one whose counters show that it has read since, and out of one into all that it can write.
+//
+// What an agent or a tool server does outside any call is "action 0". It is marked like any other process, but it talks
+// to every action, and so its marks are kept from spreading to them all. docs/gates.md has the rules.
 #pragma once
 
 #include <map>
+#include <optional>
 #include <set>
 
 #include "recorder/files/flows.h"
@@ -18,7 +22,10 @@ struct Mark {
   std::string source;  ///< For people.
   std::string server;  ///< The address of the database that it is from, if any. Going back there is no flow.
   std::vector<ActionIndex> actions;
-  ActionIndex errand = 0;  ///< If set, a resident put it into a channel, and it counts for that action alone.
+  std::optional<ActionIndex> errand;  ///< A resident put it into a channel, and it counts for that action alone.
+  bool is_dated = false;              ///< An agent came by it before its latest call, and it counts against no action.
+
+  bool counts_for(ActionIndex action) const { return errand.value_or(action) == action && (!is_dated || action == 0); }
 };
 
 using Marks = std::vector<Mark>;
@@ -49,7 +56,10 @@ class Taint : public FlowObserver {
   /// `file` is 0 if it has not been met.
   Marks of_file(ObjectId file, const std::string& path) const;
 
-  /// What live processes hold, but for those that are being killed.
+  /// An agent's own history, login and scratch files are neither source nor sink to it.
+  bool is_own_state(Author author, const std::string& path) const;
+
+  /// What live processes hold, but for an agent's state and for those that are being killed.
   std::vector<Reach> reaches() const;
   /// `seeds`, and all that would be marked if data moved along every one of the reaches.
   Stains foresee(const std::vector<Reach>& reaches, Stains seeds) const {
@@ -82,7 +92,9 @@ class Taint : public FlowObserver {
   Stains spread(const std::vector<Reach>& reaches, Stains found, bool assumes_reading) const;
   Marks as_source(std::vector<std::string> names) const;
   Marks of_restored(ObjectId file) const;
-  void absorb(Author author, const Marks& marks);
+  bool is_own_state(const Reach& reach) const;
+  void absorb(Author author, const Marks& marks, const Carrier& origin = {});
+  void date_own_marks();
 
   FlowTracker& tracker_;
   const FileLedger& files_;

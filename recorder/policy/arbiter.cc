@@ -229,12 +229,7 @@ std::optional<Screened> Arbiter::screen(const Author& author, Attempt attempt) {
   return Screened{.text = std::move(text), .guidance = answer.reason, .redacted_by = used.empty() ? "" : used[0]->id};
 }
 
-bool Arbiter::screens_output_of(const event::ActionStarted& call) const {
-  return call.actor == event::Actor::agent && std::ranges::any_of(policy_.rules, [&](const Rule& rule) {
-           return rule.on == On::output && rule.outcome != Outcome::allow &&
-                  meets({.tool = rule.conditions.tool, .command = rule.conditions.command}, attempt::Call{call});
-         });
-}
+bool Arbiter::screens_output_of(const event::ActionStarted& call) const { return rules_on_output_of(policy_, call); }
 
 std::string Arbiter::stage_for(const event::ActionStarted& call) {
   if (precedents_ || call.actor == event::Actor::harness) return call.stage;

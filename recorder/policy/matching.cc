@@ -160,6 +160,15 @@ std::string place_of(const attempt::Connection& connection) {
                                   : fmt::format("{} ({})", connection.names.front(), connection.address);
 }
 
+/// A last step that no action took is a 0.
+std::string route_of(std::span<const ActionIndex> actions) {
+  const bool ends_outside = !actions.empty() && actions.back() == 0;
+  if (ends_outside) actions = actions.first(actions.size() - 1);
+  if (actions.empty()) return "outside any action";
+  return fmt::format("by action{} {}{}", actions.size() == 1 ? "" : "s", fmt::join(actions, ", "),
+                     ends_outside ? ", and then outside any action" : "");
+}
+
 }  // namespace
 
 bool Policy::has_rule_on(On on) const { return std::ranges::count(rules, on, &Rule::on) > 0; }
@@ -205,6 +214,13 @@ bool conforms(const Rule& rule, std::string_view output) {
   if (rule.wants_json) return JsonDocument(output).problem().empty();
   const std::string_view text = without_blanks(output);
   return RE2::FullMatch({text.data(), text.size()}, *rule.format);
+}
+
+bool rules_on_output_of(const Policy& policy, const event::ActionStarted& call) {
+  return call.actor == event::Actor::agent && std::ranges::any_of(policy.rules, [&](const Rule& rule) {
+           return rule.on == On::output && rule.outcome != Outcome::allow &&
+                  meets({.tool = rule.conditions.tool, .command = rule.conditions.command}, attempt::Call{call});
+         });
 }
 
 bool covers(const Globs& globs, std::string_view path) {
@@ -278,8 +294,7 @@ std::string describe(const Attempt& attempt) {
             return fmt::format("{}: {}", engine_names.at(static_cast<size_t>(statement.engine)), statement.text);
           },
           [](const attempt::Flow& flow) {
-            return fmt::format("flow from {} to {} by action{} {}", flow.source, flow.sink,
-                               flow.actions.size() == 1 ? "" : "s", fmt::join(flow.actions, ", "));
+            return fmt::format("flow from {} to {} {}", flow.source, flow.sink, route_of(flow.actions));
           },
           [](const attempt::Output& output) {
             return output.tool == attempt::answer_tool ? std::string("the answer") : "the output of " + output.tool;

@@ -11,6 +11,8 @@ bool matches(const Rule& rule, const Attempt& attempt);
 bool meets(const Conditions& conditions, const Attempt& attempt);
 /// Whether the output has the format that the rule requires.
 bool conforms(const Rule& rule, std::string_view output);
+/// Whether a rule could redact or refuse the call's output, whatever that turns out to be.
+bool rules_on_output_of(const Policy& policy, const event::ActionStarted& call);
 
 /// Whether one of the globs matches the path or a folder above it.
 bool covers(const Globs& globs, std::string_view path);
