@@ -114,6 +114,7 @@ int record_and_report(const Arguments& arguments) {
                      : result.ending == event::Ending::timed_out ? exit_timed_out
                                                                  : result.exit_code;
 
+  report_own_refusals(session.store(), session.run());
   const bool is_quiet = arguments.has("--json") || arguments.has("--quiet");
   const std::vector<std::string> discarded = report_discarded(session.store(), session.run(), is_quiet);
   if (arguments.has("--json"))

@@ -11,8 +11,10 @@ namespace backtrail {
 
 enum class Integration { script, agent, hooked_agent, tool_server, tool_proxy };
 
-/// Names, on stderr, each rule that will have no effect.
+/// Names, on stderr, each rule or table that will have no effect.
 void warn_of_idle_rules(const RunSetting& setting, Integration integration, bool is_prompt_given = false);
+/// Says on stderr what an agent was refused outside its actions, where there was no output to add the reason to.
+void report_own_refusals(const std::string& store_directory, const std::string& run);
 
 /// The guidance that the policy adds to every prompt.
 std::string standing_guidance(const RunSetting& setting);
