@@ -36,12 +36,21 @@ std::string glob_for_change(const std::string& path, const RunSetting& setting, 
   return portable_glob(join_path(parent_path(widest), base_name(widest).substr(0, stem)), setting) + '*';
 }
 
-/// A byte that TOML cannot hold becomes a wildcard.
-std::string toml_glob(std::string_view glob) {
+bool lies_below_any(std::string_view glob, const std::set<std::string>& others) {
+  for (std::string_view above = parent_path(glob); above.size() > 1; above = parent_path(above)) {
+    if (others.contains(std::string(above))) return true;
+  }
+  return false;
+}
+
+/// A byte that TOML cannot hold becomes a wildcard. One that a policy's reader could take for a mistake is escaped.
+std::string toml_glob(std::string_view key, std::string_view glob) {
+  const std::string_view suspects = key == "path" ? "{$|^," : "{$|^, ";
   std::string text = "\"";
   while (!glob.empty()) {
     const std::string_view character = take_front(glob, std::max<size_t>(utf8_length(glob), 1));
     if (character == "\"" || character == "\\") text += '\\';
+    if (suspects.find(character) != suspects.npos) text += R"(\\)";
     text += printable(character) == character || character == "\\" ? character : "*";
   }
   return text + '"';
@@ -50,7 +59,8 @@ std::string toml_glob(std::string_view glob) {
 std::string toml_list(std::string_view key, const std::set<std::string>& globs) {
   constexpr size_t longest_line = 100;
   std::vector<std::string> items;
-  std::ranges::transform(globs, std::back_inserter(items), toml_glob);
+  std::ranges::transform(globs, std::back_inserter(items),
+                         [&](const std::string& glob) { return toml_glob(key, glob); });
   const std::string line = fmt::format("{} = [{}]\n", key, fmt::join(items, ", "));
   return line.size() <= longest_line ? line : fmt::format("{} = [\n  {},\n]\n", key, fmt::join(items, ",\n  "));
 }
@@ -64,15 +74,18 @@ void PolicyDraft::learn(Store& store, const RunSummary& run) {
   const RunSetting& setting = attempts.setting();
   Names touched;
   Names created;
+  Names retouched;
   attempts.read([&](const Author& author, const policy::Attempt& attempt) {
     if (author.action == 0) return;
     const auto* file = std::get_if<policy::attempt::File>(&attempt);
     if (file == nullptr) return note(attempt, setting);
     if (file->access == policy::attempt::Access::read) return;
+    if (file->access == policy::attempt::Access::attributes) return void(retouched.insert(file->path));
     const bool is_first_touch = touched.insert(file->path).second;
     if (is_first_touch && file->access == policy::attempt::Access::create) created.insert(file->path);
   });
   for (const std::string& path : touched) changed_.insert(glob_for_change(path, setting, created, attempts.tree()));
+  for (const std::string& path : retouched) retouched_.insert(glob_for_change(path, setting, created, attempts.tree()));
 }
 
 void PolicyDraft::note(const policy::Attempt& attempt, const RunSetting& setting) {
@@ -118,13 +131,14 @@ std::string PolicyDraft::text() const {
   };
   if (!programs_.empty()) allow("programs", "program", toml_list("program", programs_));
   Names paths = changed_;
-  std::erase_if(paths, [&](const std::string& path) {
-    for (std::string_view above = parent_path(path); above.size() > 1; above = parent_path(above)) {
-      if (changed_.contains(std::string(above))) return true;
-    }
-    return false;
-  });
+  std::erase_if(paths, [&](const std::string& path) { return lies_below_any(path, changed_); });
   if (!paths.empty()) allow("changes", "file", toml_list("path", paths));
+  // A path covers all below it, so `touch .` must not open the folder to every kind of change.
+  paths = retouched_;
+  std::erase_if(paths, [&](const std::string& path) {
+    return changed_.contains(path) || lies_below_any(path, changed_) || lies_below_any(path, retouched_);
+  });
+  if (!paths.empty()) allow("attributes", "file", toml_list("path", paths) + toml_list("access", {"attributes"}));
   Names hosts = hosts_;
   std::erase_if(hosts, [&](const std::string& host) {  // A name's lookup is allowed along with any of its ports.
     const auto next = hosts_.lower_bound(host + ':');

@@ -23,6 +23,7 @@ class PolicyDraft {
   bool has_import_ = false;
   Names programs_;
   Names changed_;
+  Names retouched_;  ///< Those of which only the attributes were changed.
   Names hosts_;
   std::map<std::string, Names> methods_;                         ///< By host.
   std::map<std::pair<std::string, std::string>, Names> tables_;  ///< By engine and kind. "" stands for no table.

@@ -1,6 +1,7 @@
 #include "cli/policy/stored_attempts.h"
 
 #include "analysis/inferred/inference.h"
+#include "base/path.h"
 #include "cli/gates/analyst.h"
 #include "recorder/policy/matching.h"
 #include "store/workspace_state.h"
@@ -28,7 +29,10 @@ StoredAttempts::StoredAttempts(Store& store, const RunSummary& run)
 void StoredAttempts::read(const Sink& attempts, const EventSink& events, bool wants_output) {
   record_->read_events([&](const Event& event) {
     read_conversation(event, attempts, wants_output);
-    if (event.author != Author{}) {  // The rest came from outside the run.
+    if (const auto* rollback = event.as<event::RolledBack>()) is_undoing_ = !rollback->is_complete;
+    // The rest came from outside the run, or is the recorder's own work.
+    if (event.author != Author{} && (!is_undoing_ || event.author.process != 0)) {
+      note_naming(event);
       read_process(event, attempts);
       read_network(event, attempts);
     }
@@ -86,8 +90,11 @@ void StoredAttempts::read_process(const Event& event, const Sink& sink) {
   } else if (event.as<event::ProcessExited>() != nullptr) {
     programs_.erase(author.process);
   } else if (const auto* changed = event.as<event::FileChanged>()) {
-    if (changed->change == event::Change::attributes) return touch(changed->file, attributes);
-    if (changed->state.kind == FileKind::regular) touch(changed->file, write);
+    if (changed->change == event::Change::attributes) {
+      if (!is_side_effect(*changed)) touch(changed->file, attributes);
+    } else if (changed->state.kind == FileKind::regular) {
+      touch(changed->file, write);
+    }
   } else if (const auto* linked = event.as<event::Linked>()) {
     sink(author, attempt::File{linked->path, create});
   } else if (const auto* unlinked = event.as<event::Unlinked>()) {
@@ -96,6 +103,24 @@ void StoredAttempts::read_process(const Event& event, const Sink& sink) {
     sink(author, attempt::File{renamed->from, remove});
     sink(author, attempt::File{renamed->to, create});
   }
+}
+
+void StoredAttempts::note_naming(const Event& event) {
+  const auto folder_of = [&](const std::string& path) { return tree_.at(parent_path(path)); };
+  if (const auto* linked = event.as<event::Linked>()) stirred_ = {folder_of(linked->path)};
+  if (const auto* unlinked = event.as<event::Unlinked>()) stirred_ = {folder_of(unlinked->path)};
+  if (const auto* renamed = event.as<event::Renamed>())
+    stirred_ = {tree_.at(renamed->from), folder_of(renamed->from), folder_of(renamed->to)};
+}
+
+// Making, moving or removing a name changes its folder's times and its file's links, and no policy is asked about that.
+bool StoredAttempts::is_side_effect(const event::FileChanged& changed) {
+  const FileTree::File* file = tree_.find(changed.file);
+  if (file == nullptr) return false;
+  const FileState& before = file->state;
+  const FileState& after = changed.state;
+  if (before.mode != after.mode || before.uid != after.uid || before.gid != after.gid) return false;
+  return !stirred_.extract(changed.file).empty() || before.links != after.links;
 }
 
 void StoredAttempts::read_network(const Event& event, const Sink& sink) {

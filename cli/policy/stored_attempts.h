@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <set>
 
 #include "analysis/graph/record.h"
 #include "recorder/gates/analyst.h"
@@ -33,6 +34,8 @@ class StoredAttempts {
 
   void read_conversation(const Event& event, const Sink& sink, bool wants_output);
   void read_process(const Event& event, const Sink& sink);
+  void note_naming(const Event& event);
+  bool is_side_effect(const event::FileChanged& changed);
   void read_network(const Event& event, const Sink& sink);
 
   std::shared_ptr<Record> record_;
@@ -43,6 +46,9 @@ class StoredAttempts {
   std::map<ProcessId, event::Executed> programs_;
   std::multimap<std::string, std::string> names_;  ///< By address.
   std::optional<Content> last_words_;
+  std::multiset<ObjectId>
+      stirred_;  ///< Those whose times the last change of a name has moved, and the log has yet to say.
+  bool is_undoing_ = false;
 };
 
 }  // namespace backtrail
