@@ -8,6 +8,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "cli/live_run.h"
+#include "cli/monitors/gate.h"
 #include "cli/named_runs.h"
 #include "cli/policy/draft.h"
 #include "cli/policy/rulings.h"
@@ -41,9 +42,20 @@ int print_example_policy(const Arguments& arguments, const PolicyWords& /*words*
   return exit_yes;
 }
 
+void check_monitors_of(const policy::Policy& policy, const std::string& file) {
+  for (const policy::Rule& rule : policy.rules) {
+    try {
+      if (rule.on == policy::On::monitor) check_gate_monitor(rule.monitor);
+    } catch (const Error& error) {
+      throw Error(fmt::format("{}:{}: {}", file, rule.line, error.what()), error.hint());
+    }
+  }
+}
+
 int check_policy(const Arguments& arguments, const PolicyWords& words) {
   const std::string text = read_file(words[0]);
   const policy::Policy policy = policy_here(text, words[0]);
+  check_monitors_of(policy, words[0]);
   if (!arguments.has("--json")) {
     print("{} is sound: {}, {} and {}.\n", printable(words[0]), count_of(policy.rules.size(), "rule"),
           count_of(policy.stages.size(), "stage"), count_of(policy.examples, "example"));

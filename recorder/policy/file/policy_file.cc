@@ -43,8 +43,12 @@ void add_defaults(const Section& section, std::vector<Rule>& rules) {
   }
 }
 
-void add_rule(const Section& section, Policy& policy) {
+/// A stored run must replay under its policy, even if that would be turned down today.
+enum class Scrutiny { of_new_file, of_stored_text };
+
+void add_rule(const Section& section, Scrutiny scrutiny, Policy& policy) {
   Rule rule = read_rule(section);
+  if (scrutiny == Scrutiny::of_new_file) check_globs(section);
   if (const auto same = std::ranges::find(policy.rules, rule.id, &Rule::id); same != policy.rules.end()) {
     section.fail("id", fmt::format("the rule at line {} has the id '{}' too", same->line, rule.id), "rename one");
   }
@@ -55,9 +59,7 @@ void add_rule(const Section& section, Policy& policy) {
   policy.rules.push_back(std::move(rule));
 }
 
-}  // namespace
-
-Policy parse_policy(std::string_view text, const Places& places) {
+Policy read_policy(std::string_view text, const Places& places, Scrutiny scrutiny) {
   const toml::table table =
       TomlFile(places.file).parse(text, "a policy is TOML in UTF-8; put regular expressions in 'single quotes'");
   const Section top(table, places);
@@ -66,19 +68,30 @@ Policy parse_policy(std::string_view text, const Places& places) {
   Policy policy{.workspace = places.workspace};
   if (const std::optional<Section> limits = top.section("limits")) policy.limits = read_limits(*limits);
   if (const std::optional<Section> stages = top.section("stage")) {
-    for (const std::string_view name : stages->keys()) policy.stages.emplace(name, read_stage(*stages->section(name)));
+    for (const std::string_view name : stages->keys()) {
+      const Section stage = stages->section(name).value();
+      policy.stages.emplace(name, read_stage(stage));
+      if (scrutiny == Scrutiny::of_new_file) check_globs(stage);
+    }
   }
   if (const std::optional<Section> transaction = top.section("transaction")) {
     transaction->allow_only(split("atomic validator", ' '));
     policy.transaction = {transaction->flag("atomic", false), transaction->text("validator")};
   }
-  for (const Section& section : top.sections("rule")) add_rule(section, policy);
+  for (const Section& section : top.sections("rule")) add_rule(section, scrutiny, policy);
   if (const std::optional<Section> defaults = top.section("defaults")) add_defaults(*defaults, policy.rules);
   return policy;
 }
 
+}  // namespace
+
+Policy parse_policy(std::string_view text, const Places& places) {
+  return read_policy(text, places, Scrutiny::of_new_file);
+}
+
 Policy policy_of(const RunSetting& setting) {
-  return parse_policy(setting.policy, {"the policy", setting.workspace, recorder::variable(setting, "HOME")});
+  return read_policy(setting.policy, {"the policy", setting.workspace, recorder::variable(setting, "HOME")},
+                     Scrutiny::of_stored_text);
 }
 
 }  // namespace backtrail::policy

@@ -30,6 +30,33 @@ std::optional<uint64_t> quantity_in(const toml::node& node, std::span<const Unit
   return number >= 1 && number <= 1e18 ? std::optional(static_cast<uint64_t>(number)) : std::nullopt;
 }
 
+/// Our words, and what other tools call the same. Going by spelling alone would make "delay" of "deny".
+constexpr auto synonyms = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"block", "deny denied refuse reject forbid prevent disallow drop stop"},
+    {"allow", "permit accept pass"},
+    {"hold", "ask approve approval confirm prompt"},
+    {"guide", "warn"},
+    {"delay", "throttle limit"},
+    {"redact", "mask"},
+    {"remove", "delete unlink"},
+    {"write", "modify edit append"},
+    {"attributes", "chmod chown"},
+    {"program", "exec execute process"},
+    {"call", "command tool"},
+    {"connection", "net network"},
+    {"request", "http https"},
+    {"statement", "sql query"},
+});
+
+std::string hint_for_choice(const std::string& word, Words choices) {
+  const std::string lower = lower_case(word);
+  for (const auto& [ours, theirs] : synonyms) {
+    const bool is_meant = lower == ours || std::ranges::count(split(theirs, ' '), lower) > 0;
+    if (is_meant && std::ranges::count(choices, ours) > 0) return suggestion(ours, choices);
+  }
+  return suggestion(word, choices);
+}
+
 }  // namespace
 
 std::vector<std::string_view> Section::keys() const {
@@ -64,7 +91,7 @@ std::string Section::text(std::string_view key) const {
 
 size_t Section::choice(std::string_view key, const std::string& word, Words choices) const {
   const auto found = std::ranges::find(choices, word);
-  if (found == choices.end()) fail(key, fmt::format("'{}' cannot be '{}'", key, word), suggestion(word, choices));
+  if (found == choices.end()) fail(key, fmt::format("'{}' cannot be '{}'", key, word), hint_for_choice(word, choices));
   return found - choices.begin();
 }
 
