@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "recorder/policy/policy.h"
+#include "recorder/policy/matching.h"
 #include "recorder/undo/past.h"
 #include "recorder/undo/undoer.h"
 #include "store/patch.h"
@@ -30,6 +30,17 @@ bool has_succeeded(const LiveAction& action) {
 }
 
 std::string validator_id(ActionIndex action) { return fmt::format("validates-{}", action); }
+
+/// `validator` is the action that ran the script, or 0 if none did.
+event::Decided invalidation(const std::string& script, ActionIndex validator) {
+  return {.checkpoint = event::Checkpoint::output,
+          .ruling = event::Ruling::blocked,
+          .rule = "transaction.validator",
+          .kind = std::string(validator_tool),
+          .subject = "the action's changes",
+          .reason = validator == 0 ? fmt::format("the run was stopped before `{}` could pass them", script)
+                                   : fmt::format("`{}` failed, as action {}", script, validator)};
+}
 
 std::string notice_of(const event::RolledBack& rollback, const std::string& objection) {
   constexpr size_t most_listed = 20;
@@ -137,6 +148,8 @@ void Transactions::end(LiveAction& action) {
   }
   books_.files.set_journal(index, nullptr);
   if (!open.cause) return;
+  if (open.cause == RollbackCause::invalid)
+    books_.log.append({.action = index}, invalidation(terms_of(books_).validator, open.validator));
   // An action whose work is gone must not look like a success.
   if (*open.cause != RollbackCause::dry_run && has_succeeded(action)) action.end_as_blocked();
   try {
@@ -175,8 +188,8 @@ void Transactions::undo(ActionIndex index, const Open& open) {
 void Transactions::tell(const Open& open, const Outcome& outcome, const std::string& objection) {
   std::string notice = notice_of(outcome.rollback, objection);
   const bool wants_diff = open.cause == RollbackCause::dry_run && open.call.origin == 0;
-  if (wants_diff && books_.gate != nullptr && books_.gate->policy().has_rule_on(policy::On::output)) {
-    notice += "backtrail: the diff is withheld, because the policy rules on output: `diff --undone` shows it\n";
+  if (wants_diff && books_.gate != nullptr && policy::rules_on_output_of(books_.gate->policy(), open.call)) {
+    notice += "backtrail: the diff is withheld, because a rule covers this call's output: `diff --undone` shows it\n";
   } else if (wants_diff) {
     const auto send = [&](std::string_view part) {
       while (!part.empty()) open.client->queue(message::diff, take_front(part, largest_frame / 2));
