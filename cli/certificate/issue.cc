@@ -6,7 +6,9 @@
 #include "cli/certificate/certificate.h"
 #include "cli/certificate/claims.h"
 #include "cli/certificate/document.h"
+#include "cli/certificate/rollbacks.h"
 #include "cli/record_json.h"
+#include "recorder/undo/rollback.h"
 #include "store/backend.h"
 #include "store/format/directory.h"
 #include "store/format/keys.h"
@@ -34,7 +36,8 @@ class Issuer {
         order_(order),
         head_(decode_head(store.backend().get(keys::of_run(keys::heads, run.id)).value_or(""))),
         history_(store, run),
-        activity_(order.action) {}
+        activity_(order.action),
+        rollbacks_(order.action) {}
 
   Issued issue() && {
     const NoteSigner signer = store_signer(store_);
@@ -50,10 +53,11 @@ class Issuer {
     if (!action.end && run_.state == RunState::live) {
       throw Error(fmt::format("action {} is still running", action.index), "certify it once it has ended");
     }
+    for (const Event& event : undo::noted_rollbacks(store_, run_.id)) rollbacks_.apply(event, Rollbacks::Source::note);
 
     Json claims = Json::object({{"format", format_name}, {"run", run_json(run_)}});
     claims.merge(conduct_.json(!start_.setting.policy.empty()))
-        .set("rollbacks", rollbacks_)
+        .set("rollbacks", rollbacks_.json())
         .set("policy", policy_json(start_.setting))
         .set("enforcement", enforcement_json(start_, action))
         .set("boundary", boundary_json(store_, start_.setting, action, activity_.activity()))
@@ -86,14 +90,7 @@ class Issuer {
     if (const auto* start = event.as<event::RunStarted>()) start_ = *start;
     history_.apply(event);
     activity_.apply(event, history_.tree());
-    const auto* rollback = event.as<event::RolledBack>();
-    if (rollback != nullptr && rollback->is_complete && std::ranges::count(rollback->actions, order_.action) > 0) {
-      rollbacks_.push_back(Json::object({{"time", time_json(event.time)},
-                                         {"cause", name_of(rollback->cause)},
-                                         {"to", rollback->to},
-                                         {"lasting", rollback->lasting}}));
-      return true;
-    }
+    if (rollbacks_.apply(event, Rollbacks::Source::log)) return true;
     if (event.author.action != order_.action) return false;
     conduct_.apply(event);
     return true;
@@ -120,7 +117,7 @@ class Issuer {
   HistoryReader history_;
   ActivityReader activity_;
   Conduct conduct_;
-  Json rollbacks_ = Json::array();
+  Rollbacks rollbacks_;
   MerkleTree tree_;
   std::vector<Digest> hashes_;
   std::vector<Leaf> leaves_;
