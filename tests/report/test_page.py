@@ -1,7 +1,9 @@
 """The HTML report, in a real browser."""
 
 import json
+import os
 import re
+import shlex
 import shutil
 import unittest
 
@@ -44,9 +46,12 @@ class Page(Runs, unittest.TestCase):
 
     def test_chains_are_those_that_the_commands_give(self):
         run = self.record_leak()
-        self.open()
+        store = os.environ["BACKTRAIL_STORE"]
+        self.open("--store", store)
         finding = self.ask("scan", run)["findings"][0]
         browser.wait_for(".detail h2", finding["rule"])
+        self.assertEqual(shlex.split(browser.texts(".detail .note code")[-1]),
+                         ["backtrail", "--store", store, *shlex.split(finding["command"])[1:]])
         self.assertEqual(numbers(".actions .row.core .number"), finding["actions"])
         self.assertEqual(lit_actions(), finding["causes"])
         self.assertEqual(len(browser.texts(".shape.action.core")), len(finding["actions"]))

@@ -114,7 +114,7 @@ function describeFinding(run, finding) {
     body: [
       finding.chain.map(step),
       enablers.length > 0 && html("p", {}, "Also led to it: ", actionLinks(run, enablers)),
-      html("p.note", {}, grounds, " To see more: ", html("code", {}, finding.command)),
+      html("p.note", {}, grounds, " To see more: ", html("code", {}, report.program, finding.command.replace(/^\S+/, ""))),
     ],
   };
 }
