@@ -251,6 +251,7 @@ static struct open_how how;
 
 static void* swap_until_over(void* unused) {
   const int folders[] = {open("d0", O_PATH), open("d1", O_PATH)};
+  prctl(PR_SET_TIMERSLACK, 1);
   const int board = is("file") ? open("board", O_WRONLY) : -1;
   for (int side = 0; !*is_over; side ^= 1) {
     const char digit = (char)('0' + side);
@@ -260,6 +261,7 @@ static void* swap_until_over(void* unused) {
     if (is("flags")) *(volatile __u64*)&how.flags = side == 0 ? O_PATH : O_RDONLY;
     // The recorder takes calls in turn, so a steady beat could fall in step with the other side's.
     if (is("link")) renameat2(AT_FDCWD, "l0", AT_FDCWD, rand() % 4 == 0 ? "absent" : "l1", RENAME_EXCHANGE);
+    if (rand() % 8 == 0) usleep(10);  // On a busy CPU, only one who wakes gets in between the recorder and the kernel.
   }
   return unused;
 }
