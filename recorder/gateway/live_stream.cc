@@ -116,7 +116,7 @@ class LiveStream : public Line, public LoginContext {
     if (!socket) return end_dialling(errno);
     server_ = Wire(std::move(socket));
     sockaddr_un local{.sun_family = AF_UNIX};  // By descriptor, so that neither a long path nor a new link matters.
-    fmt::format_to(static_cast<char*>(local.sun_path), "/proc/self/fd/{}", file_.get());
+    fmt::format("/proc/self/fd/{}", file_.get()).copy(local.sun_path, sizeof local.sun_path - 1);
     const int status = internet ? ::connect(server_.socket(), internet->get(), internet->size())
                                 : ::connect(server_.socket(), reinterpret_cast<const sockaddr*>(&local), sizeof local);
     dialling_ = status != 0 && errno == (internet ? EINPROGRESS : EAGAIN);
