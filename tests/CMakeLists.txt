@@ -74,6 +74,7 @@ configure_file(agent/scripted_model.py scripted_model.py COPYONLY)
 
 add_subdirectory(faults)
 backtrail_python_tests(hostile_files)
+add_subdirectory(fuzz)
 add_subdirectory(report)
 backtrail_python_tests(hosts)
 backtrail_python_tests(install)
