@@ -9,6 +9,7 @@
 #include "cli/certificate/certificate.h"
 #include "cli/command.h"
 #include "cli/json.h"
+#include "cli/redaction/notices.h"
 #include "cli/terminal.h"
 #include "cli/upkeep/accounts.h"
 #include "store/bundle/bundle.h"
@@ -239,11 +240,17 @@ int verify(const Arguments& arguments) {
   if (signer) require_signer(*signer, report);
   const CheckpointAudit audit =
       hold_against(saved, report, arguments.has("--allow-removed") ? Removals::allowed : Removals::are_problems);
+  const std::vector<Redaction> redactions =
+      redactions_among(report, is_file ? arguments.value("RUN") : arguments.store(), is_file);
   if (arguments.has("--json")) {
-    print_json(report_json(report).set("signer_verified", signer && report.ok()).merge(audit_json(audit)));
+    print_json(report_json(report)
+                   .set("signer_verified", signer && report.ok())
+                   .merge(audit_json(audit))
+                   .set("redactions", Json::array(redactions, redaction_json)));
   } else {
     print_report(report, is_file ? "bundle" : "store");
     print_audit(audit);
+    print_redactions(redactions);
     if (!signer) print_signers(report);
     if (signer && report.ok()) print("Signed by the key given. Its SHA-256 is {}\n", *signer);
   }
