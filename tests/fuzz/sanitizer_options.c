@@ -7,5 +7,10 @@ const char* __ubsan_default_options(void) { return "log_path=" REPORTS "/undefin
 
 const char* __tsan_default_options(void) { return "log_path=" REPORTS "/thread"; }
 
-// These two are not instrumented, and order their own threads with atomics that ThreadSanitizer cannot see.
-const char* __tsan_default_suppressions(void) { return "called_from_lib:libzmq.so\ncalled_from_lib:librocksdb.so\n"; }
+// These two are not instrumented, and order their own threads with atomics that ThreadSanitizer cannot see. The
+// last is RocksDB's own code, inlined into ours, under a lock that is thereby hidden too.
+const char* __tsan_default_suppressions(void) {
+  return "called_from_lib:libzmq.so\n"
+         "called_from_lib:librocksdb.so\n"
+         "race:rocksdb::Logger::GetInfoLogLevel\n";
+}
