@@ -92,7 +92,7 @@ class Size(Forging, unittest.TestCase):
         self.refuse("and the disk has", "checkout", RUN, self.target)
         self.assertEqual(list(self.target.iterdir()), [])
 
-    def test_exchanges_that_would_double_the_files_each_time(self):
+    def test_exchanges_of_a_folder_with_one_inside_it(self):
         for path in ("a", "a/a", "a/a/a", "a/b"):
             self.forgery.add(path, folder())
         exchanges = [{"renamed": {"from": f"{WORKSPACE}/a", "to": f"{WORKSPACE}/a/{name}", "exchanged": True}}
