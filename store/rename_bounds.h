@@ -10,7 +10,7 @@
 
 namespace backtrail {
 
-/// The kernel refuses to exchange a folder with one inside it. In a FileTree that would double the files each time.
+/// The kernel refuses to exchange a folder with one inside it. In a FileTree that would multiply the files.
 inline bool is_impossible_exchange(const event::Renamed& renamed) {
   const std::string from = join_path(renamed.from, "");
   const std::string to = join_path(renamed.to, "");
