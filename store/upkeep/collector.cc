@@ -7,6 +7,7 @@
 #include <span>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "store/backend.h"
