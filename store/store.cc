@@ -3,10 +3,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <future>
 #include <span>
 #include <tuple>
 #include <unordered_map>
 
+#include "base/blocked_signals.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/text.h"
@@ -62,6 +64,15 @@ void refuse_if_removed(Backend& backend, const std::string& reference) {
     throw Error(fmt::format("run {} {}", printable(tombstone->log), describe_removal(*tombstone)),
                 fmt::format("only its tombstone is left; {}", list_hint));
   }
+}
+
+/// A batch that is worth a thread is decoded while the one before it is used. It must outlive the result.
+std::future<std::vector<Event>> decode_soon(const Record& batch) {
+  constexpr size_t worth_a_thread = size_t{8} << 10;
+  const auto decode = [&batch] { return decode_batch(batch.value); };
+  if (batch.value.size() < worth_a_thread) return std::async(std::launch::deferred, decode);
+  const BlockedSignals for_new_thread;
+  return std::async(std::launch::async | std::launch::deferred, decode);
 }
 
 RunHead read_head(Backend& backend, const std::string& run) {
@@ -218,19 +229,27 @@ RunSummary Store::find_run(const std::string& reference) {
 
 Sequence Store::read_batches(const std::string& run, const EventSink& sink, Sequence first, bool wait) {
   Sequence next = first;
-  const request::Scan scan{.prefix = keys::of_run(keys::batches, run),
-                           .from = keys::of_batch(keys::batches, run, first) + '\0',
-                           .wait = wait};
-  backend().for_each(scan, [&](const Record& batch) {
-    const std::vector<Event> events = decode_part_of(run, [&] { return decode_batch(batch.value); });
-    if (events.front().sequence > next || events.back().sequence + 1 != keys::end_in(batch.key)) {
-      report_damage(run, fmt::format("event {} is missing", next));
+  request::Scan scan{.prefix = keys::of_run(keys::batches, run),
+                     .from = keys::of_batch(keys::batches, run, first) + '\0',
+                     .wait = wait};
+  for (bool more = true; more;) {
+    const Reply reply = backend().ask(scan);
+    if (reply.records.empty()) break;
+    std::future<std::vector<Event>> ahead = decode_soon(reply.records.front());
+    for (size_t place = 0; place < reply.records.size(); ++place) {
+      const std::vector<Event> events = decode_part_of(run, [&] { return ahead.get(); });
+      if (place + 1 < reply.records.size()) ahead = decode_soon(reply.records[place + 1]);
+      if (events.front().sequence > next || events.back().sequence + 1 != keys::end_in(reply.records[place].key)) {
+        report_damage(run, fmt::format("event {} is missing", next));
+      }
+      for (const Event& event : events) {
+        if (event.sequence >= next) sink(event);
+      }
+      next = events.back().sequence + 1;
     }
-    for (const Event& event : events) {
-      if (event.sequence >= next) sink(event);
-    }
-    next = events.back().sequence + 1;
-  });
+    more = reply.more;
+    scan = {.prefix = scan.prefix, .from = reply.records.back().key + '\0'};
+  }
   return next;
 }
 
