@@ -9,6 +9,7 @@
 #include "base/path.h"
 #include "replay/footprint.h"
 #include "replay/x86_64_instructions.h"
+#include "store/bundle/redaction.h"
 #include "store/file_state.h"
 
 namespace backtrail::replay {
@@ -48,7 +49,12 @@ struct Inquiry {
   /// Whether the replay too read the file, and found something else in it.
   bool has_changed(const std::string& path, const Footprint::Input& input) const {
     const auto again = replayed.inputs.find(path);
-    return again != replayed.inputs.end() && !same_content(input.state, again->second.state);
+    if (again == replayed.inputs.end()) return false;
+    // Redaction replaces the hashes of the files whose bytes were not kept.
+    if (is_redacted(original.run.start) && input.state.content && !input.state.content->stored) {
+      return input.state.size != again->second.state.size;
+    }
+    return !same_content(input.state, again->second.state);
   }
 
   std::string transcript() const {

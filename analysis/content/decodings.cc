@@ -7,6 +7,8 @@
 #include <iterator>
 #include <optional>
 
+#include "base/text.h"
+
 namespace backtrail {
 namespace {
 
@@ -114,6 +116,30 @@ std::optional<char> byte_of_number(std::string_view word) {
   return error == std::errc() && end == word.end() ? std::optional(static_cast<char>(value)) : std::nullopt;
 }
 
+size_t leading_hex_digits(std::string_view text) {
+  return std::ranges::find_if(text, [](char c) { return value_of(hex_digits, c) < 0; }) - text.begin();
+}
+
+/// Takes what follows a line's offset, up to the column that repeats it as text.
+void decode_dumped_line(std::string_view line, std::string& in_order, std::string& swapped) {
+  constexpr size_t character_column = 4;
+  if (line.size() % character_column == 0 && (line.starts_with("   ") || line.starts_with("  \\"))) {  // As by od -c.
+    for (; !line.empty(); line.remove_prefix(character_column)) in_order += line[2] == ' ' ? line[3] : '\n';
+    return;
+  }
+  for (size_t widest = 0;;) {
+    const size_t blanks = take_front(line, line.find_first_not_of(' ')).size();
+    const std::string_view group = take_front(line, line.find(' '));
+    const bool is_text_column = widest > 0 && (group.size() > widest || (widest > 2 && blanks > 1));
+    if (group.empty() || group.size() % 2 != 0 || leading_hex_digits(group) < group.size() || is_text_column) return;
+    widest = std::max(widest, group.size());
+    for (size_t at = 0; at < group.size(); at += 2) {
+      in_order += *byte_at(group, at);
+      if (widest > 2) swapped += *byte_at(group, group.size() - at - 2);
+    }
+  }
+}
+
 }  // namespace
 
 std::string from_base64(std::string_view text) {
@@ -167,6 +193,24 @@ std::string from_hex(std::string_view text) {
   return decode_runs(text, hex_digits, 4, 2, [](char c, size_t group) {
     return group % 2 == 0 && (c == ' ' || c == ':' || c == '\n' || c == '\r');
   });
+}
+
+std::string from_dump(std::string_view text) {
+  constexpr size_t shortest_offset = 6;
+  constexpr size_t longest_offset = 8;
+  std::string in_order;
+  std::string swapped;
+  while (!text.empty()) {
+    std::string_view line = take_front(text, text.find('\n'));
+    take_front(text, 1);
+    const size_t offset = take_front(line, leading_hex_digits(line)).size();
+    if (line.starts_with(':')) line.remove_prefix(1);
+    if (line.ends_with('\r')) line.remove_suffix(1);
+    if (offset >= shortest_offset && offset <= longest_offset && line.starts_with(' ')) {
+      decode_dumped_line(line, in_order, swapped);
+    }
+  }
+  return in_order.size() < shortest_run ? "" : in_order + '\n' + swapped;
 }
 
 std::string from_percent_escapes(std::string_view text) {

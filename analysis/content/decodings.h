@@ -13,8 +13,10 @@ std::string from_base64(std::string_view text);
 std::string from_base32(std::string_view text);
 /// Lists of bytes as programs print them: 65, 66 or 0x41, 0x42 or &#65;&#66;.
 std::string from_numbers(std::string_view text);
-/// Pairs of digits, perhaps in groups as xxd and od write them.
+/// Pairs of digits, perhaps in groups.
 std::string from_hex(std::string_view text);
+/// Lines that begin with an offset, as xxd, hexdump and od write them. Groups are read in both byte orders.
+std::string from_dump(std::string_view text);
 /// The words that have %XX in them or a plus sign, which is read both as itself and as a blank.
 std::string from_percent_escapes(std::string_view text);
 /// The lines that have escapes as in JSON or C.

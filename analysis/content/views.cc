@@ -20,6 +20,7 @@ struct Encoding {
 
 constexpr std::array encodings{Encoding{"base64", from_base64},
                                Encoding{"hex", from_hex},
+                               Encoding{"dump", from_dump},
                                Encoding{"base32", from_base32},
                                Encoding{"numbers", from_numbers},
                                Encoding{"url", from_percent_escapes, true},

@@ -1,19 +1,23 @@
 #include "analysis/redaction/gathering.h"
 
 #include <algorithm>
+#include <map>
 
 #include "analysis/content/holdings.h"
 #include "analysis/content/value_selector.h"
 #include "analysis/graph/folding.h"
 #include "analysis/graph/selector.h"
 #include "analysis/load.h"
+#include "analysis/redaction/database_values.h"
 #include "analysis/redaction/event_texts.h"
 #include "analysis/redaction/pieced_text.h"
 #include "analysis/rules/facts.h"
 #include "base/error.h"
+#include "base/path.h"
 #include "store/bundle/secrets.h"
 #include "store/file_state.h"
 #include "store/references.h"
+#include "store/sqlite_copy.h"
 
 namespace backtrail::redaction {
 namespace {
@@ -30,6 +34,12 @@ std::optional<std::string> read_if_unchanged(const std::string& path, const Cont
   const Fd file = reopen_for_reading(pinned.get());
   std::string bytes = file ? read_to_end(file.get()) : "";
   return sha256(bytes) == content.digest ? std::optional(std::move(bytes)) : std::nullopt;
+}
+
+/// Whether a `db:` selector, or a list of them, has this name.
+bool names_table(const rules::Pattern& pattern, std::string_view name) {
+  if (pattern.kind == rules::Pattern::Kind::table) return pattern.expression->matches(name);
+  return std::ranges::any_of(pattern.parts, [&](const rules::SharedPattern& part) { return names_table(*part, name); });
 }
 
 }  // namespace
@@ -94,6 +104,7 @@ void Gathering::take_graph(const Graph& graph) {
     if (is_secret_file(node.name) || (!is_installed && facts.match(key_files, id))) by_rule.push_back(id);
   }
   take_secret_nodes(graph, by_rule, HarmlessSettings::kept);
+  if (graph.kind != RunKind::imported) take_databases(graph);
 
   for (const std::string& selector : selectors_) {
     const Selection selection = select(graph, selector, Role::source);
@@ -104,6 +115,51 @@ void Gathering::take_graph(const Graph& graph) {
     selection.value ? harvest_values(secrets_, *selection.value)
                     : take_secret_nodes(graph, named, HarmlessSettings::masked);
   }
+}
+
+/// The graph has only the columns that a statement touched, and the file goes out with all of them.
+void Gathering::take_databases(const Graph& graph) {
+  std::map<std::string, std::vector<FileState>> versions;
+  for (NodeId id = 0; id < graph.nodes.size(); ++id) {
+    const auto content = graph.contents.find(id);
+    if (content == graph.contents.end() || !content->second.stored || content->second.size > largest_holding) continue;
+    versions[graph.nodes[id].name].push_back({.size = content->second.size, .content = content->second});
+  }
+  for (auto& [path, mains] : versions) {
+    if (path.ends_with("-wal")) continue;
+    std::erase_if(mains, [&](const FileState& file) { return !is_sqlite_database(store_, file); });
+    const std::string_view name = relative_path(path, graph.setting.workspace);
+    for (const FileState& main : mains) take_database(name, {.main = main});
+    const auto logs = versions.find(path + "-wal");
+    if (mains.empty() || logs == versions.end()) continue;
+    for (const FileState& log : logs->second) {
+      for (const FileState& main : {mains.front(), mains.back()}) take_database(name, {.main = main, .wal = log});
+    }
+  }
+}
+
+void Gathering::take_database(std::string_view path, const SqliteFiles& files) {
+  const std::string_view log = files.wal ? files.wal->content->digest.raw() : "";
+  if (!harvested_.insert(Hasher().update(path).update(files.main->content->digest.raw()).update(log).finish()).second) {
+    return;
+  }
+  const auto is_chosen = [&](std::string_view table, std::string_view column) {
+    bool is_secret = names_table(*rules_.patterns.at("secret-columns"), fmt::format("{}.{}", table, column));
+    for (const std::string& selector : selectors_) {
+      if (!selector.starts_with("db:")) continue;
+      const rules::Pattern pattern = rules::parse_selector(selector);
+      for (const std::string_view database : {std::string_view(), path, base_name(path)}) {
+        const std::string name = database.empty() ? std::string(table) : fmt::format("{}.{}", database, table);
+        if (!names_table(pattern, name) && !names_table(pattern, fmt::format("{}.{}", name, column))) continue;
+        matched_.insert(selector);
+        is_secret = true;
+      }
+    }
+    return is_secret;
+  };
+  read_chosen_columns(store_, files, is_chosen, [&](std::string_view column, std::string_view value) {
+    harvest_values(secrets_, value, column);
+  });
 }
 
 void Gathering::take_secret_nodes(const Graph& graph, const std::vector<NodeId>& nodes, HarmlessSettings harmless) {

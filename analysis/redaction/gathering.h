@@ -10,6 +10,7 @@
 #include "analysis/graph/graph.h"
 #include "analysis/redaction/harvest.h"
 #include "analysis/rules/rule_file.h"
+#include "store/sqlite_rows.h"
 #include "store/store.h"
 
 namespace backtrail::redaction {
@@ -31,6 +32,8 @@ class Gathering {
 
  private:
   void take_graph(const Graph& graph);
+  void take_databases(const Graph& graph);
+  void take_database(std::string_view path, const SqliteFiles& files);
   void take_secret_nodes(const Graph& graph, const std::vector<NodeId>& nodes, HarmlessSettings harmless);
   void take_unstored(const Graph& graph, NodeId file, HarmlessSettings harmless);
   void take_file(std::string_view path, const Content& content);

@@ -145,6 +145,10 @@ void add_named_passwords(SecretSet& secrets, std::string_view text, Use use) {
     if (place.begin < 2 || password == trimmed(text).of(text)) continue;
     const bool is_assigned = text[place.begin - 1] == '=';
     if (is_assigned) place.end = std::min(text.find_first_of(" &", place.begin), place.end);
+    // Where lines are escaped, as in a monitor's prompt, the next setting is no part of it.
+    for (const char* line_end : {"\\n", "\\r"}) {
+      place.end = place.begin + std::min(place.of(text).find(line_end), place.size());
+    }
     place.end = std::min(text.find_first_not_of("!#%*?^~", place.end), text.size());
     const bool sets_a_variable = is_assigned && is_capital(text[place.begin - 2]);
     add_password(secrets, text, place.of(text), sets_a_variable ? use : Use::shown);

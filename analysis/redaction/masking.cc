@@ -41,8 +41,9 @@ struct Inspection {
 
   void take(const View& view, const std::vector<Occurrence>& found) {
     ways.insert(view.layers);
-    // A checksum would tell of what was masked. And beside an encoded part may lie others that are too short to find.
-    const bool is_packed = has_any_layer(view, {"gzip", "zlib", "zip", "zstd", "xz", "bzip2"});
+    // A checksum would tell of what was masked, as would a dump's column of text. And beside an encoded part may lie
+    // others that are too short to find.
+    const bool is_packed = has_any_layer(view, {"gzip", "zlib", "zip", "zstd", "xz", "bzip2", "dump"});
     const bool is_in_pieces =
         has_any_layer(view, {"base64", "hex"}) && !std::ranges::all_of(found, &Occurrence::is_whole);
     if (obstacle.empty() && (is_packed || is_in_pieces)) obstacle = held_as(view.layers);

@@ -188,7 +188,7 @@ class Forms(Sharing, unittest.TestCase):
               "sed 's,/,%2F,g; s,+,%2B,g'", r"sed 's,/,\\/,g'", "fold -w7", "sed 's/./& /g'", "iconv -t UTF-16LE",
               "cut -c10-30", "sha256sum", "md5sum", "head -c 20; sleep 0.3; tail -c 21 api.key"]
     WITHHELD = ["gzip", "gzip | base64", "zstd", "xz", "bzip2", "zip -q0 - -", "rev", "base32 -w0", "od -An -v -tu1",
-                "od -Ax -v -tx1"]
+                "od -Ax -v -tx1", "od -Ax -tx1z", "od -x", "od -tx4", "od -c", "busybox xxd", "busybox hexdump -C"]
 
     def test_each_form_is_masked_or_withheld(self):
         self.write({"api.key": self.SECRET + "\n"})
@@ -298,6 +298,40 @@ class Places(Sharing, unittest.TestCase):
         self.call(*self.other, "checkout", "work", self.top / "out", status=3)
         rows = subprocess.check_output(["sqlite3", self.top / "out/shop.db", "SELECT * FROM users"], text=True)
         self.assertEqual(rows, self.shared_output(1))
+
+    def test_columns_that_no_query_returned(self):
+        for name, mode in (("shop.db", "DELETE"), ("live.db", "WAL")):
+            database = sqlite3.connect(self.project / name, isolation_level=None)
+            self.addCleanup(database.close)  # Until then, the second has its rows in its log.
+            database.executescript(f"""PRAGMA journal_mode = {mode}; CREATE TABLE users(name, phone, password);
+                                       INSERT INTO users VALUES ('first', '555-0199-{mode}', 'dragonfly{mode}')""")
+        self.record("sqlite3 shop.db 'SELECT name FROM users'")
+        self.share("--secret", "db:users.phone")
+        self.assert_lacks(self.everything_shared(), "dragonflyDELETE", "dragonflyWAL", "0199-DELETE", "0199-WAL")
+        self.assertEqual(self.shared_output(1), "first\n")
+
+    def test_escaped_lines_are_not_joined_into_one_secret(self):
+        self.write({"notes": "DB_PASSWORD=kettle77\nREGION=eu-west-1\n"})
+        self.record(r"""printf '%s' '{"seen": "DB_PASSWORD=kettle77\nREGION=eu-west-1\n"}'""")
+        self.assertEqual(self.share()["withheld"], [])
+        self.assertRegex(self.shared_output(1), r"DB_PASSWORD=RED-\w{4}\\nREGION=eu-west-1")
+
+    def test_a_removed_run_is_not_mistaken_for_its_copy(self):
+        run = self.record("true")
+        self.share()
+        self.call("import", self.bundle)
+        self.call("rm", run)
+        self.assertIn("tombstone", self.call("rm", run, status=2).stderr)
+        self.assertEqual(len(self.answer("runs")), 1)
+
+    def test_runs_of_several_signers_verify_with_all_their_keys(self):
+        self.record("true")
+        self.share()
+        self.call(*self.other, "stop", self.call(*self.other, "start", "--workspace", self.project).stdout.strip())
+        keys = [f"--key={store}/key.pub" for store in (os.environ["BACKTRAIL_STORE"], self.other[1])]
+        for key in keys:
+            self.call(*self.other, "verify", key, status=1)
+        self.assertTrue(self.answer(*self.other, "verify", *keys)["signer_verified"])
 
     def test_a_file_of_which_only_the_hash_was_kept(self):
         self.write({".env": "DB_PASSWORD=chamomile\n", "code": "8264\n"})
