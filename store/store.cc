@@ -217,6 +217,13 @@ RunSummary Store::find_run(const std::string& reference) {
     return run;
   }
   const std::vector<RunSummary> all = runs();
+  // A removed run's name or id can begin another's id, as it does that of its redacted copy.
+  const auto has_the_name = [&](const RunSummary& run) { return run.start.name == reference; };
+  const std::optional<Tombstone> tombstone = find_tombstone(backend(), reference);
+  if (tombstone && (tombstone->log == reference || tombstone->name == reference) &&
+      std::ranges::none_of(all, has_the_name)) {
+    refuse_if_removed(backend(), reference);
+  }
   if (const RunSummary* chosen = choose(all, reference)) return *chosen;
   refuse_if_removed(backend(), reference);
   if (all.empty()) {

@@ -23,6 +23,9 @@
 namespace backtrail {
 namespace {
 
+/// The SHA-256 of each key that may have signed.
+using Signers = std::set<std::string>;
+
 Json report_json(const VerifyReport& report) {
   const auto run_json = [](const VerifiedRun& run) {
     return Json::object({{"id", run.id},
@@ -53,19 +56,19 @@ Json report_json(const VerifyReport& report) {
 }
 
 void print_signers(const VerifyReport& report) {
-  std::map<std::string, std::vector<std::string>> others;
+  std::map<std::string, std::set<std::string>> others;
   bool uses_own_key = !report.tombstones.empty();
   for (const VerifiedRun& run : report.runs) {
     if (run.signer.empty() || run.signer == report.signer) {
       uses_own_key = !report.signer.empty();
     } else {
-      others[run.signer].push_back(run.id);
+      others[run.signer].insert(is_note_id(run.id) ? std::string(subject_of(run.id)) : run.id);
     }
   }
   if (uses_own_key) print("Signer unverified: the key is the store's own, SHA-256 {}\n", report.signer);
   for (const auto& [signer, runs] : others) {
     print("Signer unverified: the key of {} came in a bundle, SHA-256 {}\n",
-          runs.size() == 1 ? "run " + printable(runs.front()) : count_of(runs.size(), "run"), signer);
+          runs.size() == 1 ? "run " + printable(*runs.begin()) : count_of(runs.size(), "run"), signer);
   }
 }
 
@@ -110,8 +113,9 @@ std::string find_to_verify(Store& store, const std::string& reference, const std
       return reference;
     }
     const std::vector<RunSummary> runs = store.runs();
-    if (std::ranges::any_of(runs, [&](const RunSummary& run) { return run.id.starts_with(reference); })) throw;
-    if (const std::optional<Tombstone> tombstone = find_tombstone(store.backend(), reference)) return tombstone->log;
+    const bool is_prefix = std::ranges::any_of(runs, [&](const auto& run) { return run.id.starts_with(reference); });
+    const std::optional<Tombstone> tombstone = find_tombstone(store.backend(), reference);
+    if (tombstone && (tombstone->log == reference || tombstone->name == reference || !is_prefix)) return tombstone->log;
     throw;
   }
 }
@@ -152,9 +156,7 @@ VerifyReport verify_in_store(const Arguments& arguments, std::vector<SavedCheckp
 }
 
 /// The SHA-256 of the public key that --key gives: as that, as the key itself, or as a file of either.
-std::optional<std::string> expected_signer(const Arguments& arguments) {
-  if (!arguments.has("--key")) return std::nullopt;
-  const std::string word = arguments.value("--key");
+std::string expected_signer(const std::string& word) {
   const bool is_file = stat_file(AT_FDCWD, word, true).has_value();
   std::string text = is_file ? read_file(word) : word;
   std::erase_if(text, [](char byte) { return byte <= ' ' || byte > '~'; });  // Blanks, a BOM, and the zeros of UTF-16.
@@ -184,14 +186,14 @@ void print_certificate(const certificates::Checked& checked, bool is_signer_know
   print("Intact, but signer unverified: pass --key. Its own key has the SHA-256 {}\n", checked.issuer);
 }
 
-int verify_certificate(const Arguments& arguments, const std::optional<std::string>& signer) {
+int verify_certificate(const Arguments& arguments, const Signers& signers) {
   std::optional<certificates::Checked> checked;
   VerifyReport report;
   try {
     checked = certificates::check(arguments.value("RUN"));
     report.signer = checked->issuer;
     report.batches = checked->batches;
-    if (signer && signer != checked->issuer) throw Error(wrong_signer(checked->issuer));
+    if (!signers.empty() && !signers.contains(checked->issuer)) throw Error(wrong_signer(checked->issuer));
   } catch (const Error& error) {
     report.problems.push_back({.description = error.what()});
   }
@@ -203,9 +205,9 @@ int verify_certificate(const Arguments& arguments, const std::optional<std::stri
                                                   {"log_signer", checked->log_signer},
                                                   {"has_batches", checked->has_batches}})
                                   : Json();
-    print_json(report_json(report).set("signer_verified", signer && report.ok()).set("certificate", said));
+    print_json(report_json(report).set("signer_verified", !signers.empty() && report.ok()).set("certificate", said));
   } else if (report.ok()) {
-    print_certificate(*checked, signer.has_value());
+    print_certificate(*checked, !signers.empty());
   } else {
     print("{}: the certificate does not hold: {}.\n", styled(Style::red, "FAILED"),
           printable(report.problems.front().description));
@@ -213,13 +215,13 @@ int verify_certificate(const Arguments& arguments, const std::optional<std::stri
   return report.ok() ? exit_yes : exit_no;
 }
 
-void require_signer(const std::string& signer, VerifyReport& report) {
+void require_signers(const Signers& signers, VerifyReport& report) {
   for (const VerifiedRun& run : report.runs) {
-    if (!run.signer.empty() && run.signer != signer) {
+    if (!run.signer.empty() && !signers.contains(run.signer)) {
       report.problems.push_back({.run = run.id, .description = wrong_signer(run.signer)});
     }
   }
-  if (report.signer == signer) return;
+  if (signers.contains(report.signer)) return;
   for (const Tombstone& tombstone : report.tombstones) {
     report.problems.push_back({.run = tombstone.log, .description = "its tombstone: " + wrong_signer(report.signer)});
   }
@@ -230,29 +232,31 @@ int verify(const Arguments& arguments) {
   for (const std::string& path : arguments.values("--checkpoint")) {
     std::ranges::move(read_checkpoints(path), std::back_inserter(saved));
   }
-  const std::optional<std::string> signer = expected_signer(arguments);
+  Signers signers;
+  for (const std::string& word : arguments.values("--key")) signers.insert(expected_signer(word));
   const bool is_file = names_file(arguments);
   if (is_file && certificates::looks_like_certificate(arguments.value("RUN"))) {
     if (!saved.empty()) throw Error("a certificate cannot be held against a checkpoint", "verify its run instead");
-    return verify_certificate(arguments, signer);
+    return verify_certificate(arguments, signers);
   }
   VerifyReport report = is_file ? verify_file(arguments.value("RUN"), saved) : verify_in_store(arguments, saved);
-  if (signer) require_signer(*signer, report);
+  if (!signers.empty()) require_signers(signers, report);
   const CheckpointAudit audit =
       hold_against(saved, report, arguments.has("--allow-removed") ? Removals::allowed : Removals::are_problems);
   const std::vector<Redaction> redactions =
       redactions_among(report, is_file ? arguments.value("RUN") : arguments.store(), is_file);
   if (arguments.has("--json")) {
     print_json(report_json(report)
-                   .set("signer_verified", signer && report.ok())
+                   .set("signer_verified", !signers.empty() && report.ok())
                    .merge(audit_json(audit))
                    .set("redactions", Json::array(redactions, redaction_json)));
   } else {
     print_report(report, is_file ? "bundle" : "store");
     print_audit(audit);
     print_redactions(redactions);
-    if (!signer) print_signers(report);
-    if (signer && report.ok()) print("Signed by the key given. Its SHA-256 is {}\n", *signer);
+    if (signers.empty()) print_signers(report);
+    if (signers.size() == 1 && report.ok()) print("Signed by the key given. Its SHA-256 is {}\n", *signers.begin());
+    if (signers.size() > 1 && report.ok()) print("Each run is signed by one of the keys given.\n");
   }
   return report.ok() ? exit_yes : exit_no;
 }
@@ -260,19 +264,18 @@ int verify(const Arguments& arguments) {
 }  // namespace
 
 Command verify_command() {
-  return {
-      .name = "verify",
-      .summary = "Check that the store, a run, a bundle or a certificate still holds what was signed",
-      .example =
-          "backtrail verify last\nbacktrail verify --checkpoint kept.txt --key key.pub\n"
-          "backtrail verify run.bundle\nbacktrail verify action-4.json --key key.pub",
-      .parameters = {optional_positional("RUN", "A run, or the file of a bundle or certificate (default: the store)"),
-                     option("--key", "KEY", "Who must have signed: a file such as key.pub, its line, or its SHA-256"),
-                     repeated_option("--checkpoint", "FILE",
-                                     "What `checkpoint` printed: the runs may only have grown since"),
-                     flag("--allow-removed", "Accept a tombstone in place of a run that is named or has a checkpoint"),
-                     json_flag()},
-      .handler = verify};
+  return {.name = "verify",
+          .summary = "Check that the store, a run, a bundle or a certificate still holds what was signed",
+          .example =
+              "backtrail verify last\nbacktrail verify --checkpoint kept.txt --key key.pub\n"
+              "backtrail verify run.bundle\nbacktrail verify action-4.json --key key.pub",
+          .parameters =
+              {optional_positional("RUN", "A run, or the file of a bundle or certificate (default: the store)"),
+               repeated_option("--key", "KEY", "Who may have signed: a file such as key.pub, its line, or its SHA-256"),
+               repeated_option("--checkpoint", "FILE", "What `checkpoint` printed: the runs may only have grown since"),
+               flag("--allow-removed", "Accept a tombstone in place of a run that is named or has a checkpoint"),
+               json_flag()},
+          .handler = verify};
 }
 
 }  // namespace backtrail
