@@ -14,13 +14,6 @@
 namespace backtrail {
 namespace {
 
-Fd memory_file(std::string_view bytes = {}) {
-  Fd file(must([] { return ::memfd_create("stream", MFD_CLOEXEC); }, "make a temporary file"));
-  write_all(file.get(), bytes);
-  ::lseek(file.get(), 0, SEEK_SET);
-  return file;
-}
-
 std::string whole_of(const Fd& file) {
   std::string bytes;
   read_whole_file(file.get(), [&](std::string_view piece) { bytes += piece; });
@@ -28,6 +21,13 @@ std::string whole_of(const Fd& file) {
 }
 
 }  // namespace
+
+Fd memory_file(std::string_view bytes) {
+  Fd file(must([] { return ::memfd_create("stream", MFD_CLOEXEC); }, "make a temporary file"));
+  write_all(file.get(), bytes);
+  ::lseek(file.get(), 0, SEEK_SET);
+  return file;
+}
 
 pid_t start_child(const ChildPlan& plan, std::string_view what) {
   const std::vector<char*> argv = exec_array(plan.argv);

@@ -13,6 +13,9 @@
 
 namespace backtrail {
 
+/// A file with no name, for a child to read or write.
+Fd memory_file(std::string_view bytes = {});
+
 struct ChildPlan {
   std::vector<std::string> argv;        ///< The program is looked for on the PATH.
   std::array<int, 3> streams{0, 1, 2};  ///< What become its input, output and errors.

@@ -33,7 +33,7 @@ std::vector<Parameter> with_replay_options(std::vector<Parameter> others) {
 bool asks_for_sweep(const Arguments& arguments) {
   const auto is_given = [&](const char* name) { return arguments.has(name); };
   if (sweep::wants_slurm(arguments) ||
-      std::ranges::any_of(std::array{"--where", "--since", "--all", "--executor"}, is_given))
+      std::ranges::any_of(std::array{"--where", "--since", "--all", "--executor", "--retries"}, is_given))
     return true;
   if (!arguments.has("RUN")) throw Error("RUN is missing", "name runs, as in `last`, or select them with --where");
   return arguments.values("RUN").size() > 1;

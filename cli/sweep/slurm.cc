@@ -32,9 +32,24 @@ CapturedChild::Ending ask_slurm(const std::vector<std::string>& argv, std::strin
   }
 }
 
-/// The ticket travels in the script, which Slurm shows only to its owner and to administrators.
-std::string batch_script(const Store& store, const Chore& chore, std::span<const std::string> runs, size_t elements,
-                         const remote::Ticket& ticket) {
+/// A user's defaults for squeue and scancel, such as SQUEUE_STATES, would hide the job or keep it in sight for ever.
+void forget_slurm_defaults() {
+  std::vector<std::string> names;
+  for (char** entry = ::environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    if (text.starts_with("SQUEUE_") || text.starts_with("SCANCEL_")) names.emplace_back(text.substr(0, text.find('=')));
+  }
+  for (const std::string& name : names) ::unsetenv(name.c_str());
+}
+
+/// For --export-file. The ticket travels here because a node keeps the script in a file, which replayed code can read.
+std::string job_environment(const remote::Ticket& ticket) {
+  std::string entries;
+  for (char** entry = ::environ; *entry != nullptr; ++entry) (entries += *entry) += '\0';
+  return entries + fmt::format("{}={}", ticket_variable, to_hex(remote::encode_ticket(ticket))) + '\0';
+}
+
+std::string batch_script(const Store& store, const Chore& chore, std::span<const std::string> runs, size_t elements) {
   std::string script = "#!/bin/sh\ncase $SLURM_ARRAY_TASK_ID in\n";
   for (size_t element = 0; element < elements; ++element) {
     std::vector<std::string> own;
@@ -43,8 +58,7 @@ std::string batch_script(const Store& store, const Chore& chore, std::span<const
   }
   const std::string task = shell_join({own_executable(), "task", "--store", store.directory(), "--host",
                                        remote::own_host_name(), "--sweep", chore.sweep, "--sitting", chore.sitting});
-  return script + fmt::format("esac\nexec {} \"$@\" -- {} <<'TICKET'\n{}TICKET\n", task, shell_join(chore.words),
-                              remote::encode_ticket(ticket));
+  return script + fmt::format("esac\nexec {} \"$@\" -- {}\n", task, shell_join(chore.words));
 }
 
 /// Known by its name, so that a later sitting can find it too.
@@ -64,9 +78,12 @@ class ArrayJob {
     }
   }
 
-  void submit(const std::string& script, size_t elements, const SlurmOptions& options) const {
+  void submit(const std::string& script, size_t elements, const remote::Ticket& ticket,
+              const SlurmOptions& options) const {
+    const Fd environment = memory_file(job_environment(ticket));
     const std::string throttle = options.most_at_once == 0 ? "" : fmt::format("%{}", options.most_at_once);
-    std::vector<std::string> argv{"sbatch", "--output=" + log_, "--open-mode=append"};
+    std::vector<std::string> argv{"sbatch", "--output=" + log_, "--open-mode=append",
+                                  fmt::format("--export-file=/proc/{}/fd/{}", ::getpid(), environment.get())};
     argv.insert(argv.end(), options.sbatch.begin(), options.sbatch.end());
     argv.insert(argv.end(), {"--job-name=" + name_, fmt::format("--array=0-{}{}", elements - 1, throttle)});
     if (const CapturedChild::Ending ending = ask_slurm(argv, script); ending.status != 0) {
@@ -102,6 +119,7 @@ bool pause_for(Nanoseconds duration, int interruption) {
 
 void run_on_slurm(Store& store, const Chore& chore, std::span<const std::string> runs, const SlurmOptions& options,
                   const Oversight& oversight) {
+  forget_slurm_defaults();
   // Both keys last only as long as this job.
   const remote::KeyPair ours = remote::make_key_pair();
   const remote::KeyPair theirs = remote::make_key_pair();
@@ -112,7 +130,7 @@ void run_on_slurm(Store& store, const Chore& chore, std::span<const std::string>
 
   const size_t elements = std::min(runs.size(), largest_array);
   const ArrayJob job(chore);
-  job.submit(batch_script(store, chore, runs, elements, ticket), elements, options);
+  job.submit(batch_script(store, chore, runs, elements), elements, ticket, options);
   for (Nanoseconds pause = first_pause; pause_for(pause, oversight.interruption) && job.may_be_queued();) {
     const Results results = stored_results(store, chore);
     oversight.progress(std::ranges::count_if(runs, [&](const std::string& run) { return results.contains(run); }));

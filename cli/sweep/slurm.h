@@ -5,6 +5,9 @@
 
 namespace backtrail::sweep {
 
+/// Holds a job's ticket to the store, in hex.
+constexpr const char* ticket_variable = "BACKTRAIL_TICKET";
+
 struct SlurmOptions {
   std::vector<std::string> sbatch;  ///< The user's own options, which outrank ours.
   size_t most_at_once = 0;          ///< 0 leaves it to Slurm.

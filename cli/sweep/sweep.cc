@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <set>
 #include <thread>
 
 #include "base/digest.h"
@@ -12,6 +13,7 @@
 #include "base/path.h"
 #include "base/poller.h"
 #include "base/text.h"
+#include "cli/monitors/choice.h"
 #include "cli/sweep/slurm.h"
 #include "cli/terminal.h"
 #include "store/format/directory.h"
@@ -24,7 +26,10 @@ constexpr uint32_t default_retries = 2;
 constexpr uint32_t most_local_jobs = 64;
 
 /// Says what is done to which runs, but not where or how fast: a sweep begun on Slurm can be finished here.
-std::string identity_of(const Arguments& arguments, std::vector<std::string> words) {
+std::string identity_of(Store& store, const Arguments& arguments, std::vector<std::string> words) {
+  if (std::ranges::any_of(words, [](const std::string& word) { return word.starts_with("--monitor="); })) {
+    words.push_back(choose_monitor(store, arguments.value("--monitor")).identity.definition);
+  }
   words.push_back(real_path("."));
   for (const char* selection : {"RUN", "--where", "--since", "--all"}) {
     words.push_back(shell_join(arguments.values(selection)));
@@ -32,23 +37,39 @@ std::string identity_of(const Arguments& arguments, std::vector<std::string> wor
   return sha256(shell_join(words)).hex();
 }
 
-/// A file in the store that holds the id of a sweep until it is complete, and a lock that keeps a second command off
-/// it.
+/// A file in the store that holds the id of a sweep, and those of its runs, until it is complete. A lock keeps a second
+/// command off it.
 class Bookmark {
  public:
-  Bookmark(const Store& store, const std::string& identity, bool afresh)
+  Bookmark(const Store& store, const std::string& identity, const std::vector<RunSummary>& runs, bool afresh)
       : path_(join_path(store.directory(), "sweeps/" + identity)), claim_(store.directory()) {
-    if (!claim_.acquire(StoreLocks::of_run("sweep " + identity), StoreLocks::Mode::exclusive)) {
+    // Above the locks of runs, which other hosts mirror, and hold for a while after their holder has died.
+    if (!claim_.acquire(2 * StoreLocks::of_run(identity), StoreLocks::Mode::exclusive)) {
       throw Error("another command is working on this sweep", "wait for it, or interrupt it");
     }
     const std::string folder(parent_path(path_));
     make_directories(folder, 0700);
     if (afresh || ::access(path_.c_str(), F_OK) != 0) {
-      publish_file(open_file(folder, O_RDONLY | O_DIRECTORY).get(), identity, make_run_id());
+      std::string lines = make_run_id();
+      for (const RunSummary& run : runs) lines += '\n' + run.id;
+      publish_file(open_file(folder, O_RDONLY | O_DIRECTORY).get(), identity, lines);
     }
   }
 
-  std::string sweep() const { return read_file(path_); }
+  std::string sweep() const {
+    const std::string lines = read_file(path_);
+    return lines.substr(0, lines.find('\n'));
+  }
+
+  /// A selection such as --all would otherwise take in the replays that the sweep itself has made.
+  void drop_later_replays(std::vector<RunSummary>& runs) const {
+    const std::string lines = read_file(path_);
+    const std::vector<std::string_view> ids = split(lines, '\n');
+    const std::set<std::string_view> first(ids.begin(), ids.end());
+    std::erase_if(
+        runs, [&](const RunSummary& run) { return run.start.kind == RunKind::replayed && !first.contains(run.id); });
+  }
+
   void remove() const { remove_tree(path_); }
 
  private:
@@ -114,7 +135,8 @@ Sweep carry_out(Store& store, const Arguments& arguments, std::vector<RunSummary
   if (!on_slurm && jobs > most_local_jobs) throw Error(fmt::format("--jobs must be from 1 to {}", most_local_jobs));
   if (runs.empty()) return {};
 
-  const Bookmark bookmark(store, identity_of(arguments, words), arguments.has("--force"));
+  const Bookmark bookmark(store, identity_of(store, arguments, words), runs, arguments.has("--force"));
+  bookmark.drop_later_replays(runs);
   const Chore chore{.sweep = bookmark.sweep(), .sitting = make_run_id(), .words = std::move(words)};
   Sweep sweep{.id = chore.sweep, .runs = std::move(runs), .results = stored_results(store, chore)};
   std::vector<std::string> pending = runs_without_result(sweep);

@@ -1,12 +1,12 @@
 #include "tests/support/command.h"
 
-#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
 
+#include "base/child.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/path.h"
@@ -18,11 +18,7 @@ namespace {
 std::string path_of(const Fd& file) { return fmt::format("/proc/self/fd/{}", file.get()); }
 
 /// Opened to append, so that processes which share it do not overwrite each other.
-Fd memory_file(std::string_view content = {}) {
-  const Fd file(must([] { return ::memfd_create("stream", MFD_CLOEXEC); }, "make a file in memory"));
-  write_all(file.get(), content);
-  return open_file(path_of(file), O_RDWR | O_APPEND);
-}
+Fd appended_file(std::string_view content = {}) { return open_file(path_of(memory_file(content)), O_RDWR | O_APPEND); }
 
 std::vector<std::string> with_defaults(std::vector<std::string> environment) {
   for (const std::string_view fallback : {"PATH=/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", "LANG=C.UTF-8"}) {
@@ -35,8 +31,8 @@ std::vector<std::string> with_defaults(std::vector<std::string> environment) {
 
 }  // namespace
 
-RunningProgram::RunningProgram(const Invocation& invocation) : out_(memory_file()), err_(memory_file()) {
-  const Fd in = memory_file(invocation.input);
+RunningProgram::RunningProgram(const Invocation& invocation) : out_(appended_file()), err_(appended_file()) {
+  const Fd in = appended_file(invocation.input);
   const std::vector<std::string> environment = with_defaults(invocation.environment);
   const std::vector<char*> argv = exec_array(invocation.argv);
   const std::vector<char*> envp = exec_array(environment);

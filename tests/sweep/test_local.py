@@ -61,11 +61,26 @@ class Local(SweepSite, unittest.TestCase):
             self.assertIn("1 task failed", self.errors)
         self.assertEqual(self.sweep("replay", "leaky", "short", "--skip", "2", "--force", status=2)["resumed"], 0)
 
+    def test_a_resumed_sweep_leaves_its_own_replays_alone(self):
+        with self.start(name="short") as run:
+            run.exec("true")
+        for _ in range(2):
+            self.assertEqual(len(self.sweep("replay", "--all", "--skip", "2", status=2)["runs"]), 3)
+
+    def test_a_changed_monitor_begins_a_new_sweep(self):
+        with self.start(name="short") as run:
+            run.exec("true")
+        words = ["replay", "leaky", "short", "--skip", "2", "--monitor", "fixed.toml", "--block-at", "0.5"]
+        for score, resumed in ((0.1, 0), (0.1, 1), (0.2, 0)):
+            (self.top / "fixed.toml").write_text(f'command = "while read -r _; do echo {score}; done"')
+            self.assertEqual(self.sweep(*words, status=2)["resumed"], resumed)
+
     def test_mistakes_are_named(self):
         self.assertEqual(self.sweep("replay", "--where", "mode=none", status=1)["runs"], [])
         for words, cause in [("", "RUN is missing"), ("leaky clean --shell", "takes one run"),
                              ("leaky --executor pbs", "no executor"), ("leaky --sbatch=-N1", "needs --executor slurm"),
-                             ("leaky --jobs 0", "at least 1"), ("leaky --where a=b", "either named")]:
+                             ("leaky --jobs 0", "at least 1"), ("leaky --where a=b", "either named"),
+                             ("leaky --retries x", "--retries")]:
             with self.subTest(words):
                 self.finish(self.begin("replay", *words.split()), 2)
                 self.assertIn(cause, self.errors)

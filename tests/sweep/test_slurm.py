@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import tempfile
 import unittest
 
 from support import HAS_CONTAINERS, IS_ROOT, skip_all, wait_until
@@ -31,6 +32,12 @@ SABOTEUR = """
 command = ["sh", "-c", '''
            mkdir once 2>/dev/null && scancel "${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID" && sleep 60
            read -r _; echo 0.25''']
+"""
+
+# Scores 1 if it finds a ticket in its environment or in those folders.
+LOOKOUT = """
+command = ["sh", "-c", '''read -r _; (env; find {} {} -type f -size -8k -exec cat {{}} +) |
+                         grep -qiaE 'backtrail.ticket[= ]' && echo 1 || echo 0''']
 """
 
 
@@ -75,6 +82,15 @@ class Slurm(SweepSite, unittest.TestCase):
         self.assertEqual([run["scores"] for run in scored["runs"]], [[0.25, 0.25]] * 2)
         self.assertIn("CANCELLED", self.slurm("squeue", "--states=all", "--format=%T"))
         self.assertEqual(self.ask("verify")["ok"], True)
+
+    def test_replayed_code_finds_no_ticket_whatever_the_users_defaults(self):
+        self.submit_from("login")
+        scratch = self.enterContext(tempfile.TemporaryDirectory(dir="/var/tmp"))
+        os.environ.update(TMPDIR=scratch, SQUEUE_STATES="all", SBATCH_EXPORT="ALL")
+        # The container shows neither /tmp nor its own store, so the test looks at what it would show of other tasks'.
+        (self.top / "look.toml").write_text(LOOKOUT.format(self.top / "slurm/spool", scratch))
+        scored = self.sweep("score", "leaky", "--executor=slurm", "--listen=127.0.0.1:0", "--monitor=look.toml")
+        self.assertEqual(scored["runs"][0]["scores"], [0, 0])
 
     def test_a_killed_sweep_resumes_and_cancels_what_it_left(self):
         self.submit_from("node")
