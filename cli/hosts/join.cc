@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/json.h"
@@ -19,11 +20,19 @@ remote::Ticket read_ticket(const std::string& path) {
   return remote::parse_ticket(text, path == "-" ? "the standard input" : path);
 }
 
+/// In a folder of its own, so that a ticket that does not work replaces none that does.
+size_t count_runs_with(const remote::Ticket& ticket) {
+  const TemporaryDirectory trial("/tmp/backtrail-ticket-");
+  remote::join_store(trial.path(), ticket);
+  return Store(trial.path()).runs().size();
+}
+
 int join_host(const Arguments& arguments) {
   const remote::Ticket ticket = read_ticket(arguments.value("TICKET"));
+  remote::require_no_database(arguments.store());
+  const size_t runs = count_runs_with(ticket);
   remote::join_store(arguments.store(), ticket);
-  Store store(arguments.store());
-  const size_t runs = store.runs().size();
+  const Store store(arguments.store());
   if (arguments.has("--json")) {
     print_json(Json::object({{"store", store.directory()}, {"address", ticket.address}, {"runs", runs}}));
   } else {

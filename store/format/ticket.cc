@@ -69,12 +69,16 @@ std::string_view host_in(std::string_view address) {
 
 bool is_joined(const std::string& directory) { return has_entry(directory, ticket_file); }
 
-void join_store(const std::string& directory, const Ticket& ticket) {
-  create_store(directory);
+void require_no_database(const std::string& directory) {
   if (has_entry(directory, store_file::database)) {
     throw Error(fmt::format("the store {} has a database of its own", printable(directory)),
                 "join with a new folder, named by --store or BACKTRAIL_STORE");
   }
+}
+
+void join_store(const std::string& directory, const Ticket& ticket) {
+  create_store(directory);
+  require_no_database(directory);
   const Fd folder = open_file(directory, O_RDONLY | O_DIRECTORY);
   publish_file(folder.get(), store_file::public_key, ticket.signer + '\n');
   publish_file(folder.get(), ticket_file, encode_ticket(ticket));

@@ -31,7 +31,9 @@ Ticket parse_ticket(std::string_view text, std::string_view name);
 std::string_view host_in(std::string_view address);
 
 bool is_joined(const std::string& directory);
-/// Makes `directory` a joined store, or gives one a new ticket. Throws if it is a store with a database of its own.
+/// Throws if it is a store with a database of its own, which cannot be joined.
+void require_no_database(const std::string& directory);
+/// Makes `directory` a joined store, or gives one a new ticket.
 void join_store(const std::string& directory, const Ticket& ticket);
 
 }  // namespace backtrail::remote

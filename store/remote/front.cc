@@ -63,7 +63,8 @@ class Front::Impl {
     socket_.set(zmq::sockopt::maxmsgsize, largest_message);
     socket_.set(zmq::sockopt::tcp_keepalive, 1);
     socket_.set(zmq::sockopt::ipv6, host.starts_with('['));
-    socket_.bind("tcp://" + listen);
+    // ZeroMQ takes a name for an interface's.
+    socket_.bind("tcp://" + (host == "localhost" ? "127.0.0.1" + listen.substr(host.size()) : listen));
     const std::string bound = socket_.get(zmq::sockopt::last_endpoint);
     const bool is_anywhere = host == "*" || host == "0.0.0.0" || host == "[::]";
     address = is_anywhere ? own_host_name() + bound.substr(bound.rfind(':')) : bound.substr(bound.find("//") + 2);

@@ -70,9 +70,9 @@ Ticket make_ticket(const std::string& directory, const std::string& address, con
 
 Ticket invite(const std::string& directory, const std::string& name, const std::string& address) {
   if (!is_run_id(name)) throw Error(fmt::format("\"{}\" cannot name a guest", name), "use letters, digits, - and _");
-  if (host_in(address) == "*" || host_in(address) == "0.0.0.0") {
+  if (host_in(address) == "*" || host_in(address) == "0.0.0.0" || address.ends_with(":0")) {
     throw Error(fmt::format("a guest cannot dial {}", address),
-                "give this host's name or address as the guest knows it");
+                "give this host's name or address as the guest knows it, and the port that `serve` listens on");
   }
   const KeyPair guest = make_key_pair();
   Ticket ticket = make_ticket(directory, address, store_key_pair(directory), guest);

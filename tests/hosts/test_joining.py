@@ -75,11 +75,12 @@ class Joining(Site, unittest.TestCase):
 
     def test_a_run_of_another_host_is_stored_traced_and_replayed(self):
         self.guest.call("join", "-", input="\ufeff\r\n" + self.ticket.replace("\n", " \r\n"))
-        (self.project / "secret").write_text("a secret\n")
+        (self.project / "secret").write_text("fake-4f9c2b7e81d0a635\n")
         run = self.guest.start()
         self.guest.call("exec", run, "-c", "base64 secret > copy; head -c 3000000 /dev/urandom > large")
         self.assertEqual(self.home.states(), ["live"])
         self.assertEqual(self.home.attempt("rm", run).returncode, 2)
+        self.assertIn("live on another host", self.home.attempt("stop", run).stderr)
         self.assertIn("another host is recording", self.home.attempt("gc").stderr)
         self.guest.call("stop", run)
         for host in (self.home, self.guest):
@@ -121,9 +122,17 @@ class Joining(Site, unittest.TestCase):
         self.assertIn("refused an unknown key from 10.1.0.2", self.server.stderr.readline())
         self.guest.call("join", "-", input=self.home.call("invite", "guest", "--address", ADDRESS))
 
+    def test_a_ticket_that_fails_replaces_none(self):
+        stale = self.home.call("invite", "old", "--address", ADDRESS)
+        self.home.call("invite", "--revoke", "old")
+        self.join()
+        self.assertEqual(self.guest.attempt("join", "-", input=stale).returncode, 2)
+        self.assertEqual(self.guest.states(), [])
+
     def test_a_revoked_guest_is_shut_out_while_connected(self):
         self.join()
         self.assertEqual(self.home.call("invite"), "guest\n")
+        self.assertEqual(self.guest.states(), [])
         self.home.call("invite", "--revoke", "guest")
         wait_until(lambda: "revoked" in self.guest.attempt("runs").stderr)
 
@@ -135,6 +144,7 @@ class Joining(Site, unittest.TestCase):
                 (self.home, ["invite", "guest", "--address", ADDRESS], "", "invited already"),
                 (self.home, ["invite", "../x", "--address", ADDRESS], "", "cannot name a guest"),
                 (self.home, ["invite", "other", "--address", "10.1.0.1"], "", "is not HOST:PORT"),
+                (self.home, ["invite", "other", "--address", "10.1.0.1:0"], "", "cannot dial"),
                 (self.home, ["serve", "--listen", ADDRESS], "", "cannot listen on")]:
             with self.subTest(cause):
                 done = host.attempt(*words, input=text)
