@@ -20,6 +20,7 @@ struct TypedSoFar {
   std::string store;
   const Command* command = nullptr;
   size_t positionals = 0;
+  std::string open_option;    ///< Whose value comes next.
   bool is_free_text = false;  ///< The next word is an option's value, follows `--`, or belongs to no known command.
 };
 
@@ -36,6 +37,7 @@ TypedSoFar read_typed(const std::vector<Command>& commands, std::span<const std:
     const std::string& word = words[at];
     if (takes_value(typed.command, word)) {
       typed.is_free_text = ++at == words.size();
+      if (typed.is_free_text) typed.open_option = word;
       if (word == "--store" && !typed.is_free_text) typed.store = words[at];
     } else if (word.starts_with('-')) {
       typed.is_free_text = word == "--";
@@ -61,7 +63,9 @@ bool wants_run(const TypedSoFar& typed) {
 }
 
 /// A bundle can bring any name, and what is offered lands on a command line. So a name must be as plain as an id.
-Offers runs_to_offer(const std::string& store) {
+Offers runs_to_offer(std::string store) {
+  // A shell hands over the words as they were typed.
+  if (const char* home = ::getenv("HOME"); home != nullptr && store.starts_with("~/")) store.replace(0, 1, home);
   Offers offers{"last"};
   for (const RunSummary& run : Store(store_directory(store)).runs()) {
     for (const std::string& name : {run.id, run.start.name}) {
@@ -71,8 +75,17 @@ Offers runs_to_offer(const std::string& store) {
   return offers;
 }
 
+/// Where the help spells them out, as in local|slurm.
+Offers choices_of(const Command& command, std::string_view option) {
+  for (const Parameter& parameter : command.parameters) {
+    const std::vector<std::string_view> choices = split(parameter.value_name, '|');
+    if (key_of(parameter) == option && choices.size() > 1) return {choices.begin(), choices.end()};
+  }
+  return {};
+}
+
 Offers offers_after(const std::vector<Command>& commands, const TypedSoFar& typed, bool wants_option) {
-  if (typed.is_free_text) return {};
+  if (typed.is_free_text) return typed.command == nullptr ? Offers() : choices_of(*typed.command, typed.open_option);
   Offers offers;
   if (wants_option) {
     offers = {"--help", "--store"};

@@ -69,6 +69,7 @@ class Installing(Site, unittest.TestCase):
         self.assertEqual(offers("backtrail replay last --sk"), ["--skip"])
         self.assertEqual(offers("backtrail why --format dot "), sorted([*runs, "last", "plain"]))
         self.assertEqual(offers("backtrail replay --where a=b p"), ["plain"])
+        self.assertEqual(offers("backtrail replay --executor "), ["local", "slurm"])
         for line in ("backtrail why last ", "backtrail replay --check ", "backtrail exec last -- ", "backtrail nil "):
             self.assertEqual(offers(line), [], line)
 
