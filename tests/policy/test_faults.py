@@ -10,6 +10,7 @@ DEAD = [
     ("statement", "table = 'users, orders'", "write a list"),
     ("program", "program = 'git status'", 'arguments = "status"'),
     ("program", "program = '/bin/rm -rf'", "name or path alone"),
+    ("program", "arguments = 'push --force'", "against one argument"),
     ("program", "unless_after = { program = 'make test' }", "name or path alone"),
     ("file", "path = 'file:sec'", "leave out the prefix"),
     ("file", "path = '*.{key,pem}'", '["*.key", "*.pem"]'),

@@ -12,7 +12,7 @@ namespace backtrail::policy {
 namespace {
 
 struct GlobMistake {
-  std::string_view subjects;  ///< What the glob must be of. Empty for any.
+  std::string_view subjects;  ///< What the glob must be of. Empty for any name.
   const char* sign;           ///< Is searched for, once the escaped characters have been made harmless.
   std::string_view cause;
   std::string_view hint;
@@ -31,6 +31,8 @@ constexpr auto glob_mistakes = std::to_array<GlobMistake>({
     {"host", R"(^net:\D)", "only a flow rule's `from` and `to` take selectors", "leave out the prefix"},
     {"program", R"(^[^/]*\s|\s[^/]*$)", "it is a program's name or path alone",
      R"(write, for instance, program = "git" and arguments = "status")"},
+    {"arguments", R"(^[\w-]+( [\w./-]+)* -[\w-]+( [\w./-]+)*$)", "each item is matched against one argument",
+     R"(write a list, such as ["push", "--force"])"},
     {"kind", R"([\s;])", "a kind is a statement's first word alone",
      R"(write, for instance, kind = "drop", and narrow it with `table` or `text`)"},
     {"method", R"(\s|/)", "a method is one word", R"(write, for instance, method = "POST" and path = "/upload")"},
@@ -45,7 +47,9 @@ constexpr auto glob_mistakes = std::to_array<GlobMistake>({
 void check_glob(const Section& section, const toml::node& node, std::string_view subject, std::string glob) {
   RE2::GlobalReplace(&glob, R"(\\.)", "\1");
   for (const GlobMistake& mistake : glob_mistakes) {
-    const bool applies = mistake.subjects.empty() || std::ranges::count(split(mistake.subjects, ' '), subject) > 0;
+    // An argument can be any text, such as a script.
+    const bool applies = (mistake.subjects.empty() && subject != "arguments") ||
+                         std::ranges::count(split(mistake.subjects, ' '), subject) > 0;
     if (!applies || !RE2::PartialMatch(glob, mistake.sign)) continue;
     section.fail(node, fmt::format("'{}' would not match: {}", node.value_or(""), mistake.cause),
                  fmt::format("{}; a backslash makes a character stand for itself", mistake.hint));
@@ -71,7 +75,7 @@ void check_conditions(const Section& section, bool is_of_requests) {
   };
   check("path", is_of_requests ? "request" : "file");
   for (const std::string_view key : split("unchanged read write hide", ' ')) check(key, "file");
-  for (const std::string_view key : split("program host method kind table tool", ' ')) check(key, key);
+  for (const std::string_view key : split("program arguments host method kind table tool", ' ')) check(key, key);
 }
 
 }  // namespace
