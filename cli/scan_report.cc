@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "base/text.h"
+#include "cli/report/shell_line.h"
 #include "cli/terminal.h"
 
 namespace backtrail {
@@ -109,11 +110,12 @@ Json finding_json(const ScannedRun& run, const Finding& finding) {
 std::string command_for(const ScannedRun& run, const Finding& finding) {
   const bool is_use = !finding.novelties.empty() || finding.sink.starts_with("action:") ||
                       (finding.source.empty() && finding.sink.starts_with("proc:"));
-  if (is_use)
-    return shell_join({"backtrail", "show", run.id,
-                       std::to_string(finding.actions.empty() ? finding.completed_by : finding.actions.back())});
-  if (finding.source.empty()) return shell_join({"backtrail", "why", run.id, finding.sink});
-  return shell_join({"backtrail", "path", run.id, finding.source, finding.sink});
+  const ActionIndex last = finding.actions.empty() ? finding.completed_by : finding.actions.back();
+  std::vector<std::string> words{"backtrail", "path", run.id, finding.source, finding.sink};
+  if (finding.source.empty()) words = {"backtrail", "why", run.id, finding.sink};
+  if (is_use) words = {"backtrail", "show", run.id, std::to_string(last)};
+  if (!run.store.empty()) words.insert(words.end(), {"--store", run.store});
+  return reporting::shell_line(words);
 }
 
 std::string line_of(const rules::Step& step) { return joined(step.names, " -> ", step.names.size()); }

@@ -16,6 +16,7 @@ struct ScannedRun {
   std::string workspace;
   rules::Scan scan;
   std::string error;  ///< Why it could not be scanned.
+  std::string store;  ///< If --store named it, so that the commands which are suggested must too.
 
   bool has_failed() const { return !error.empty(); }
 };

@@ -178,6 +178,7 @@ std::vector<ScannedRun> scan_runs(const Arguments& arguments, const std::vector<
   std::vector<ScannedRun> scanned;
   for (const RunSummary& run : runs) {
     ScannedRun& result = scanned.emplace_back(ScannedRun{run.id, run.start.name, run.start.setting.workspace});
+    if (arguments.has("--store")) result.store = store.directory();
     try {
       const Graph graph = reading.graph_of(run, Retyping::followed);
       result.scan = rules::scan(graph, with_patterns, scope);

@@ -128,7 +128,7 @@ std::string extent_of(const Sighting& sighting) {
 /// What the verdict of a `path` rests on.
 void print_grounds(const Findings& findings, Folding folding) {
   if (findings.verdict == Verdict::possible) {
-    print("\nIts bytes were not seen there. They may have been left out, or changed as by hashing or encryption.\n");
+    print("\nIts bytes were not seen there. They may be left out, hashed or encrypted, or too plain to recognise.\n");
     const auto is_imported = [](const Answer& answer) { return answer.graph.kind == RunKind::imported; };
     if (std::ranges::any_of(findings.answers, is_imported)) {
       print("What an imported run wrote or sent is only inferred, and never counts as seen.\n");
