@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <utility>
 
 #include "base/error.h"
 
@@ -17,13 +18,20 @@ void Poller::watch(int fd, short events, Handler handler) {
 
 void Poller::wake_at(Nanoseconds deadline) { deadline_ = std::min(deadline, deadline_.value_or(deadline)); }
 
+void Poller::around_sleep(std::function<void()> before, std::function<void()> after) {
+  before_sleep_ = std::move(before);
+  after_sleep_ = std::move(after);
+}
+
 void Poller::wait() {
+  if (before_sleep_) std::exchange(before_sleep_, {})();
   must(
       [&] {
         const timespec limit = to_timespec(deadline_ ? std::max<Nanoseconds>(*deadline_ - now(CLOCK_MONOTONIC), 0) : 0);
         return ::ppoll(descriptors_.data(), descriptors_.size(), deadline_ ? &limit : nullptr, nullptr);
       },
       "wait for input");
+  if (after_sleep_) std::exchange(after_sleep_, {})();
   for (size_t index = 0; index < descriptors_.size(); ++index) {
     if (descriptors_[index].revents != 0) handlers_[index](descriptors_[index].revents);
   }

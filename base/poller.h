@@ -21,6 +21,8 @@ class Poller {
   void watch(int fd, short events, Handler handler);
   /// Ends the wait at this time of CLOCK_MONOTONIC at the latest.
   void wake_at(Nanoseconds deadline);
+  /// The two are called right before and after the next sleep, with no handler between them.
+  void around_sleep(std::function<void()> before, std::function<void()> after);
 
   /// Waits, calls the handlers of the ready descriptors in the order that they were given, and forgets all requests.
   /// A handler must not destroy what a later one uses.
@@ -30,6 +32,8 @@ class Poller {
   std::vector<pollfd> descriptors_;
   std::vector<Handler> handlers_;
   std::optional<Nanoseconds> deadline_;
+  std::function<void()> before_sleep_;
+  std::function<void()> after_sleep_;
 };
 
 /// Blocks the signals in the calling thread and returns a descriptor that is readable while one is pending.

@@ -16,6 +16,7 @@
 #include "recorder/tracer/interruptions.h"
 #include "recorder/tracer/listener.h"
 #include "recorder/tracer/sentry.h"
+#include "recorder/tracer/shared_core.h"
 
 namespace backtrail::recorder {
 
@@ -157,6 +158,7 @@ class Tracer {
   Observer& observer_;
   Sentry* sentry_;
   Fd child_signals_;
+  SharedCore shared_core_;
   std::map<ActionIndex, std::shared_ptr<Listener>> listeners_;
   std::unordered_map<pid_t, Tracee> tracees_;
   std::map<pid_t, TracedProcess> processes_;

@@ -29,6 +29,7 @@ void Tracer::follow(ActionIndex action, Fd listener) {
 
 void Tracer::watch(Poller& poller) {
   if (std::exchange(has_emptied_queues_, false)) poller.wake_at(0);
+  shared_core_.watch(poller);
   poller.watch(child_signals_.get(), POLLIN, [this](short) {
     take_signal(child_signals_.get());
     handle_stops();
@@ -78,6 +79,7 @@ Tracer::Tracee* Tracer::receive(ActionIndex action, const std::shared_ptr<Listen
     return nullptr;
   }
 
+  shared_core_.on_call(id, request->data);
   tracee->thread.process.witness = &tracee->thread;
   tracee->thread.foreseen_path.reset();
   tracee->interruptions.on_call(tracee->thread.task);
@@ -171,6 +173,7 @@ void Tracer::run_to_completion(Tracee& tracee, const Notification& notification,
   notification.listener->let_run(notification.id);
   const bool is_shared = static_cast<bool>(processes_.at(tracee.thread.process.pid).life);
   const std::optional<Stop> stop = is_shared ? await_stop_or_loss(tracee.thread.task) : await_stop(id);
+  if (stop && WIFSTOPPED(stop->status)) shared_core_.on_stop(id);
 
   const int signal = stop && WIFSTOPPED(stop->status) ? WSTOPSIG(stop->status) : 0;
   const bool stopped = signal == call_boundary || (signal != 0 && stop->status >> 16 == PTRACE_EVENT_STOP);

@@ -77,9 +77,13 @@ std::optional<Tracer::Stop> Tracer::next_stop(bool wait) {
   constexpr int ours = __WALL | __WNOTHREAD;
   siginfo_t info{};
   const int flags = WEXITED | WSTOPPED | WNOWAIT | ours | (wait ? 0 : WNOHANG);
-  if (retry([&] { return ::waitid(P_ALL, 0, &info, flags); }) != 0 || info.si_pid == 0) return std::nullopt;
+  if (wait) shared_core_.before_sleep();
+  const int outcome = retry([&] { return ::waitid(P_ALL, 0, &info, flags); });
+  if (wait) shared_core_.after_sleep();
+  if (outcome != 0 || info.si_pid == 0) return std::nullopt;
   const bool dead = info.si_code == CLD_EXITED || info.si_code == CLD_KILLED || info.si_code == CLD_DUMPED;
   if (Tracee* tracee = dead ? find(info.si_pid) : nullptr) {
+    shared_core_.release();  // Before its id is free.
     tracee->thread.task.remember_traffic();
     Process& process = tracee->thread.process;
     process.has_dumped_core = process.has_dumped_core || info.si_code == CLD_DUMPED;
@@ -118,6 +122,7 @@ void Tracer::on_stop(const Stop& stop) {
     unclaimed_[stop.thread] = signal;
     return;
   }
+  shared_core_.on_stop(stop.thread);
   tracee->thread.process.witness = &tracee->thread;
   tracee->thread.foreseen_path.reset();
   switch (stop.status >> 16) {
@@ -189,6 +194,7 @@ void Tracer::on_exec(Tracee& leader) {
   for (const Thread* thread : std::vector(leader.thread.process.threads)) {
     if (thread != &leader.thread) forget(tracees_.at(thread->task.id()));
   }
+  shared_core_.release();
   leader.thread.attached = true;
   leader.thread.process.execs_under_way = 0;
   leader.completion = {};
@@ -292,6 +298,7 @@ Tracer::Tracee& Tracer::add(Task task, const TaskStatus& status, Thread* creator
   if (is_new) process.witness = &tracee.thread;
   if (is_new) process.is_stray = creator != nullptr && arrival != Arrival::announced;
   if (creator != nullptr) tracee.traps_cycles = find(creator->task.id())->traps_cycles;
+  if (arrival == Arrival::announced) shared_core_.on_birth(creator->task.id(), id);
   if (arrival == Arrival::unattached) mark_detached(tracee);
   observer_.on_start(tracee.thread, creator);
   if (doomed_.contains(action)) ::kill(process.pid, SIGKILL);
@@ -315,6 +322,7 @@ void Tracer::claim_orphans(Tracee& dying) {
 }
 
 void Tracer::mark_detached(Tracee& tracee) {
+  shared_core_.release();
   tracee.thread.attached = false;
   tracee.leaving = false;
   tracee.sent_back = tracee.between_stops = false;

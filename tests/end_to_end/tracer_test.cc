@@ -301,6 +301,41 @@ with_peer(lambda nudge: [(theirs.sendall(data[:50_000]), nudge()) for _ in range
         "1000000 0\n1000000 0\n1000000 0\n1000000 0\n1000000 0\n");
 }
 
+TEST_CASE("a program that shares a core with the recorder keeps its own cores") {
+  IN_EACH(every_mode());
+  Site site(mode);
+  site.start();
+  const std::string program = python(R"(
+import time
+def stop_often():
+    for _ in range(10): os.mkdir('folder'); os.rmdir('folder')
+def shown(status): return [line for line in status if line.startswith('Cpus_allowed')]
+def own_cores(): return shown(open('/proc/thread-self/status'))
+cores, listed = os.sched_getaffinity(0), own_cores()
+for _ in range(20):
+    stop_often()
+    assert os.sched_getaffinity(0) == cores
+    stop_often()
+    if os.fork() == 0: os._exit(own_cores() != listed)
+    assert os.wait()[1] == 0
+    stop_often()
+    seen = []
+    thread = threading.Thread(target=lambda: seen.extend(own_cores()))
+    thread.start(); thread.join()
+    assert seen == listed
+stop_often()
+while own_cores() != listed: time.sleep(0.01)
+for core in cores:
+    os.sched_setaffinity(0, cores)
+    stop_often()
+    os.sched_setaffinity(0, {core})
+    stop_often()
+    assert os.sched_getaffinity(0) == {core}
+print('kept')
+)");
+  CHECK(site.act(program) == "kept\n");
+}
+
 TEST_CASE("a write lease is not broken") {
   Site site;
   site.start();
