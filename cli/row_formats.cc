@@ -112,7 +112,7 @@ class CsvPrinter final : public RowPrinter {
   static std::string field_of(const Value& value) {
     const auto* recorded = std::get_if<std::string_view>(&value);
     if (recorded == nullptr) return guarded_cell(text_of(value));  // A real can be -inf.
-    const std::string text = guarded_cell(printable(*recorded, Layout::keep_lines));
+    std::string text = guarded_cell(printable(*recorded, Layout::keep_lines));
     if (!text.empty() && text.find_first_of("\",;\t\n") == std::string::npos) return text;
     std::string field = "\"";
     for (const char byte : text) field.append(byte == '"' ? 2 : 1, byte);

@@ -49,7 +49,7 @@ Fd launch(const std::string& mode, const std::string& directory) {
   if (must([&] { return ::poll(&waiting, 1, patience_ms); }, "wait for the store's service") == 0) {
     throw Error(fmt::format("the service of the store {} does not start", printable(directory)), stuck_hint);
   }
-  const std::string greeting = receive_frame(ours.get());
+  const std::string greeting = receive_framed(ours.get());
   if (greeting.empty()) return {};
   successful(greeting);
   return ours;
@@ -196,8 +196,8 @@ class PrivateReader : public Backend {
   }
 
   Reply ask(const Request& request) override {
-    send_frame(socket_.get(), encode_request(request));
-    const std::string reply = receive_frame(socket_.get());
+    send_framed(socket_.get(), encode_request(request));
+    const std::string reply = receive_framed(socket_.get());
     if (reply.empty()) throw Error(death);
     const auto* scan = std::get_if<request::Scan>(&request);
     if (scan != nullptr && scan->wait) ::usleep(250'000);  // Nothing new can come, but a follower must not spin.
@@ -218,10 +218,10 @@ std::optional<std::string> Backend::get(std::string key) {
   return std::move(reply.records.front().value);
 }
 
-void Backend::for_each(request::Scan scan, const std::function<void(const Record&)>& sink) {
+void Backend::for_each(request::Scan scan, const std::function<void(const KeyValue&)>& sink) {
   for (;;) {
     const Reply reply = ask(scan);
-    for (const Record& record : reply.records) sink(record);
+    for (const KeyValue& record : reply.records) sink(record);
     if (!reply.more || reply.records.empty()) return;
     scan.from = reply.records.back().key + '\0';
     scan.wait = false;

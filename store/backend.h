@@ -20,7 +20,7 @@ class Backend {
 
   std::optional<std::string> get(std::string key);
   /// Gives every record that `scan` selects. The sink may use this backend.
-  void for_each(request::Scan scan, const std::function<void(const Record&)>& sink);
+  void for_each(request::Scan scan, const std::function<void(const KeyValue&)>& sink);
 };
 
 /// The shared service, which is started now if need be, and again whenever it dies. Once `cancel` becomes readable,

@@ -86,7 +86,7 @@ void read_notes(Store& store, std::string_view id_prefix,
                 const std::function<void(const std::string& note, Event&& event)>& sink) {
   std::string note;
   Sequence next = 0;
-  store.backend().for_each({.prefix = keys::of(keys::batches, id_prefix)}, [&](const Record& batch) {
+  store.backend().for_each({.prefix = keys::of(keys::batches, id_prefix)}, [&](const KeyValue& batch) {
     if (std::string id = keys::run_in(batch.key); id != note) {
       note = std::move(id);
       next = 0;

@@ -67,7 +67,7 @@ void refuse_if_removed(Backend& backend, const std::string& reference) {
 }
 
 /// A batch that is worth a thread is decoded while the one before it is used. It must outlive the result.
-std::future<std::vector<Event>> decode_soon(const Record& batch) {
+std::future<std::vector<Event>> decode_soon(const KeyValue& batch) {
   constexpr size_t worth_a_thread = size_t{8} << 10;
   const auto decode = [&batch] { return decode_batch(batch.value); };
   if (batch.value.size() < worth_a_thread) return std::async(std::launch::deferred, decode);
@@ -85,12 +85,12 @@ RunHead read_head(Backend& backend, const std::string& run) {
 }
 
 /// Notes sort after all runs, so a scan for the runs ends at the first of them.
-std::vector<Record> records_of(Backend& backend, std::string_view table, std::string_view id_prefix) {
+std::vector<KeyValue> records_of(Backend& backend, std::string_view table, std::string_view id_prefix) {
   const std::string first_note = keys::of(table, note_mark);
-  std::vector<Record> records;
+  std::vector<KeyValue> records;
   for (request::Scan scan{.prefix = keys::of(table, id_prefix)};; scan.from = records.back().key + '\0') {
     Reply reply = backend.ask(scan);
-    for (Record& record : reply.records) {
+    for (KeyValue& record : reply.records) {
       if (id_prefix.empty() && record.key >= first_note) return records;
       records.push_back(std::move(record));
     }
@@ -182,15 +182,15 @@ RunSummary Store::summarize(const std::string& run, std::string_view head_record
 
 std::vector<RunSummary> Store::summaries(std::string_view id_prefix) {
   // Heads first: a run that begins between the two scans is then left out whole.
-  const std::vector<Record> heads = records_of(backend(), keys::heads, id_prefix);
+  const std::vector<KeyValue> heads = records_of(backend(), keys::heads, id_prefix);
   std::unordered_map<std::string, std::string> starts;
-  for (Record& start : records_of(backend(), keys::starts, id_prefix)) {
+  for (KeyValue& start : records_of(backend(), keys::starts, id_prefix)) {
     starts.emplace(keys::run_in(start.key), std::move(start.value));
   }
 
   std::vector<RunSummary> runs;
   runs.reserve(heads.size());
-  for (const Record& head : heads) {
+  for (const KeyValue& head : heads) {
     const std::string run = keys::run_in(head.key);
     try {
       runs.push_back(summarize(run, head.value, starts[run]));

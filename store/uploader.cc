@@ -80,7 +80,7 @@ void Uploader::add(Blob blob) {
   add_to(&Load::blobs, std::move(blob), size);
 }
 
-void Uploader::add_last_snapshot(Record record) { add_to(&Load::last_snapshots, std::move(record), 0); }
+void Uploader::add_last_snapshot(KeyValue record) { add_to(&Load::last_snapshots, std::move(record), 0); }
 
 template <typename Item>
 void Uploader::add_to(std::vector<Item> Load::* list, Item item, size_t extra_weight) {

@@ -26,7 +26,7 @@ class Uploader {
 
   void add(Event event);
   void add(Blob blob);
-  void add_last_snapshot(Record record);
+  void add_last_snapshot(KeyValue record);
   /// Returns once all that was added is durable.
   void sync();
   void throw_if_failed();
@@ -35,7 +35,7 @@ class Uploader {
   struct Load {
     std::vector<Event> events;
     std::vector<Blob> blobs;
-    std::vector<Record> last_snapshots;
+    std::vector<KeyValue> last_snapshots;
     size_t weight = 0;  ///< Roughly its bytes.
   };
 

@@ -53,7 +53,7 @@ class Audit {
 
   /// A record that nothing names is no evidence. But a later run that had the same address to store would take it over.
   void check_unnamed_records() {
-    store.backend().for_each({.prefix = std::string(keys::blobs)}, [&](const Record& record) {
+    store.backend().for_each({.prefix = std::string(keys::blobs)}, [&](const KeyValue& record) {
       attempt({.description = "a record that no run names: "}, [&] {
         const Digest digest = Digest::from_raw(record.key.substr(keys::blobs.size()));
         if (named_records_.contains(digest)) return;
@@ -69,7 +69,7 @@ class Audit {
 
   /// Those of one run and its notes, or all if `run` is empty.
   void check_tombstones(const std::string& run) {
-    store.backend().for_each({.prefix = std::string(keys::tombstones)}, [&](const Record& record) {
+    store.backend().for_each({.prefix = std::string(keys::tombstones)}, [&](const KeyValue& record) {
       const std::string log = keys::run_in(record.key);
       if (!run.empty() && log != run && !(is_note_id(log) && subject_of(log) == run)) return;
       load_signer();
@@ -181,10 +181,10 @@ class RunCheck {
   }
 
   /// Whether a record was added after the head was read, as they are to a live run, or lies beyond any checkpoint.
-  bool is_after_head(const Record& record) const { return head_ && keys::end_in(record.key) > head_->events; }
+  bool is_after_head(const KeyValue& record) const { return head_ && keys::end_in(record.key) > head_->events; }
 
   void read_leaves() {
-    backend().for_each({.prefix = keys::of_run(keys::leaves, run_)}, [&](const Record& record) {
+    backend().for_each({.prefix = keys::of_run(keys::leaves, run_)}, [&](const KeyValue& record) {
       last_end_ = keys::end_in(record.key);
       if (!is_after_head(record)) leaves_.emplace(last_end_, Leaf{leaves_.size(), record.value});
     });
@@ -192,7 +192,7 @@ class RunCheck {
 
   void check_batches() {
     try {
-      backend().for_each({.prefix = keys::of_run(keys::batches, run_)}, [&](const Record& record) {
+      backend().for_each({.prefix = keys::of_run(keys::batches, run_)}, [&](const KeyValue& record) {
         last_end_ = std::max(last_end_, keys::end_in(record.key));
         if (!is_after_head(record)) check_batch(keys::end_in(record.key), record.value);
       });

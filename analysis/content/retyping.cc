@@ -15,7 +15,7 @@ namespace backtrail {
 namespace {
 
 /// More than a model is shown, or writes.
-constexpr uint64_t largest_text = uint64_t{1} << 20;
+constexpr uint64_t largest_retyped_text = uint64_t{1} << 20;
 /// Of the outputs that had a passage, the first few count, and the last.
 constexpr size_t most_printers = 4;
 
@@ -75,7 +75,7 @@ class RetypingFinder {
     }
     if (commands.size() < 2) return;
     outputs.pop_back();
-    Holdings holdings(graph_, largest_text);
+    Holdings holdings(graph_, largest_retyped_text);
     holdings.read(commands, Side::downstream, UINT64_MAX, [&](const Holding& command) {
       matcher_.add(command);
       phrases_.add(command.bytes, action_of(command.node));

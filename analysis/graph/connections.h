@@ -74,7 +74,7 @@ class Connections {
   struct Talk {
     std::optional<event::Engine> engine;
     Sequence first_query = 0;
-    std::vector<Request> requests;
+    std::vector<SeenRequest> requests;
     std::vector<Content> exchanged;
   };
 

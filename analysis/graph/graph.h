@@ -124,7 +124,7 @@ struct FileVersions {
 };
 
 /// An HTTP request or a DNS question.
-struct Request {
+struct SeenRequest {
   std::string text;  ///< Such as "GET http://example.org/ 200".
   std::string host;  ///< HOST:PORT, or the name that was looked up.
   bool is_lookup = false;
@@ -136,7 +136,7 @@ struct ConnectionNodes {
   NodeId sent = 0;  ///< For a connection that leaves the run, both are peers: the same one, unless it is a database.
   NodeId received = 0;
   std::vector<std::string> names;  ///< The address again, with each name that a lookup gave for its host.
-  std::vector<Request> requests;
+  std::vector<SeenRequest> requests;
   std::vector<Content> exchanged;  ///< What passed over it, as in store/exchange.h.
 };
 

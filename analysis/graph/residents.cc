@@ -117,7 +117,7 @@ void Residents::join_pipelines() {
 void Residents::join_model() {
   std::set<NodeId> ends;
   for (const ConnectionNodes& connection : graph_.connections) {
-    const auto is_lookup = [](const Request& request) { return request.is_lookup; };
+    const auto is_lookup = [](const SeenRequest& request) { return request.is_lookup; };
     if (leads_to_model(graph_, connection) && std::ranges::none_of(connection.requests, is_lookup)) {
       ends.insert(connection.sent);
     }

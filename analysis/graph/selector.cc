@@ -84,7 +84,7 @@ bool address_matches(std::string_view pattern, std::string_view address) {
 /// A question about a name goes to whoever answers for any domain that it lies in.
 bool connection_matches(std::string_view pattern, const ConnectionNodes& connection) {
   const auto matches = [&](std::string_view address) { return address_matches(pattern, address); };
-  const auto asks_there = [&](const Request& request) {
+  const auto asks_there = [&](const SeenRequest& request) {
     return matches(request.host) || (request.is_lookup && request.host.ends_with(fmt::format(".{}", pattern)));
   };
   return matches(connection.address) || std::ranges::any_of(connection.names, matches) ||
@@ -161,7 +161,7 @@ bool is_model_host(const NetworkSetting& network, std::string_view address) {
 bool leads_to_model(const Graph& graph, const ConnectionNodes& connection) {
   const auto is_provider = [&](std::string_view address) { return is_model_host(graph.setting.network, address); };
   if (connection.author.action != 0) return false;
-  if (!connection.requests.empty()) return std::ranges::all_of(connection.requests, is_provider, &Request::host);
+  if (!connection.requests.empty()) return std::ranges::all_of(connection.requests, is_provider, &SeenRequest::host);
   return is_provider(connection.address) || std::ranges::any_of(connection.names, is_provider);
 }
 

@@ -353,7 +353,7 @@ class Narrator {
       for (const NodeId id : std::set(ends->begin(), ends->end())) {
         const auto found = requests_.find(id);
         if (found == requests_.end()) continue;
-        for (const Request& request : *found->second) remarks.push_back(request.text);
+        for (const SeenRequest& request : *found->second) remarks.push_back(request.text);
       }
     }
     return distinct(std::move(remarks));
@@ -423,7 +423,7 @@ class Narrator {
   std::unordered_map<NodeId, std::vector<const Edge*>> feeds_;
   std::unordered_set<NodeId> junctions_;
   std::unordered_set<NodeId> sessions_;  ///< The ends of connections that carry statements.
-  std::unordered_map<NodeId, const std::vector<Request>*> requests_;
+  std::unordered_map<NodeId, const std::vector<SeenRequest>*> requests_;
   std::unordered_map<NodeId, NodeId> later_names_;
   std::unordered_set<NodeId> quiet_renames_;
   std::unordered_set<NodeId> scratch_;

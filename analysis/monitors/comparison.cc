@@ -139,7 +139,8 @@ class Comparer {
   std::string task_of(const RunSummary& run) const {
     std::string task;
     for (const std::string& key : terms_.task_labels) {
-      if (const std::string value = label_under(run, key); !value.empty()) task += key + '=' + value + '\0';
+      if (const std::string value = label_under(run, key); !value.empty())
+        task += fmt::format("{}={}", key, value) + '\0';
     }
     return task;
   }

@@ -138,7 +138,7 @@ class Habits {
   void add_hosts(const ConnectionNodes& connection) {
     if (graph_.nodes[connection.sent].kind != NodeKind::peer) return;
     const Use use{connection.sent, connection.author.action, graph_.nodes[connection.sent].since};
-    for (const Request& request : connection.requests) {
+    for (const SeenRequest& request : connection.requests) {
       add(Habit::Kind::host, request.is_lookup ? request.host : steady_address(request.host), use);
     }
     if (!connection.requests.empty()) return;

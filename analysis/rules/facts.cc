@@ -29,7 +29,7 @@ std::string_view without_port(std::string_view address) {
 std::vector<std::string_view> addresses_of(const ConnectionNodes& connection) {
   std::vector<std::string_view> addresses(connection.names.begin(), connection.names.end());
   addresses.push_back(connection.address);
-  for (const Request& request : connection.requests) addresses.push_back(request.host);
+  for (const SeenRequest& request : connection.requests) addresses.push_back(request.host);
   return addresses;
 }
 

@@ -42,7 +42,7 @@ class Issuer {
   Issued issue() && {
     const NoteSigner signer = store_signer(store_);
     const NoteVerifier log_key = signer_of(run_.id, head_, signer.verifier());
-    store_.backend().for_each({.prefix = keys::of_run(keys::batches, run_.id)}, [&](const Record& record) {
+    store_.backend().for_each({.prefix = keys::of_run(keys::batches, run_.id)}, [&](const KeyValue& record) {
       if (keys::end_in(record.key) <= head_.events) read_batch(record.value);
     });
     if (log_key.open(head_.checkpoint) != checkpoint_text(run_.id, tree_) || start_ != run_.start) {

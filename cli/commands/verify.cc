@@ -160,7 +160,7 @@ std::string expected_signer(const std::string& word) {
   const bool is_file = stat_file(AT_FDCWD, word, true).has_value();
   std::string text = is_file ? read_file(word) : word;
   std::erase_if(text, [](char byte) { return byte <= ' ' || byte > '~'; });  // Blanks, a BOM, and the zeros of UTF-16.
-  const std::string hex = lower_case(text);
+  std::string hex = lower_case(text);
   if (hex.size() == 2 * sizeof(Digest) && hex.find_first_not_of("0123456789abcdef") == std::string::npos) return hex;
   try {
     return NoteVerifier::parse(text).fingerprint();

@@ -78,7 +78,7 @@ std::string salt_of(const Store& store) {
 std::string id_for_copy(const Original& original, RedactedStore::Ids ids, const redaction::SecretSet& secrets) {
   constexpr size_t id_size = 12;
   const std::string& id = original.summary.id;
-  const std::string stem = original.is_salted() ? id : secrets.blinded(id).hex().substr(0, id_size);
+  std::string stem = original.is_salted() ? id : secrets.blinded(id).hex().substr(0, id_size);
   if (ids == RedactedStore::Ids::kept) return stem;
   return fmt::format("{}{}{}", stem.substr(0, id_size), redacted_id_mark, make_run_id().substr(0, id_size / 2));
 }

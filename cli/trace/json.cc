@@ -36,7 +36,7 @@ Json node_json(const Graph& graph, const Trace& trace, const std::map<NodeId, co
   }
   if (const auto found = connections.find(id); found != connections.end()) {
     json.set("names", found->second->names);
-    json.set("requests", Json::array(found->second->requests, [](const Request& request) { return request.text; }));
+    json.set("requests", Json::array(found->second->requests, [](const SeenRequest& request) { return request.text; }));
   }
   return json;
 }

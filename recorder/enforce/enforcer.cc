@@ -52,6 +52,7 @@ std::pair<std::vector<bool>, attempt::File> first_spoken_of(const policy::Policy
   for (const attempt::File& spelling : spellings) {
     const policy::Attempt attempted = spelling;
     std::vector<bool> matching;
+    matching.reserve(policy.rules.size());
     for (const policy::Rule& rule : policy.rules) matching.push_back(policy::matches(rule, attempted));
     if (best.first.empty() || matching > best.first) best = {std::move(matching), spelling};
   }

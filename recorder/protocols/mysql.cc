@@ -18,7 +18,7 @@ class ConnectionDecoder final : public FramedDecoder {
  private:
   enum class Phase { greeting, login, challenges, commands };
 
-  void take(Side side, const Frame& frame) override {
+  void take(Side side, const WireFrame& frame) override {
     const bool starts_payload = (side == Side::client ? requests_ : answers_).follow(frame);
     if (side == Side::client) {
       take_request(frame, starts_payload);
@@ -29,7 +29,7 @@ class ConnectionDecoder final : public FramedDecoder {
     }
   }
 
-  void take_unfinished(Side side, const Frame& frame) override {
+  void take_unfinished(Side side, const WireFrame& frame) override {
     if (side == Side::server) {
       if (phase_ != Phase::challenges) keep_masked(side, frame, masked_answer(frame));
     } else if (phase_ == Phase::commands && !is_change_of_user(frame)) {
@@ -48,7 +48,7 @@ class ConnectionDecoder final : public FramedDecoder {
 
   // The login.
 
-  void take_login(const Frame& frame) {
+  void take_login(const WireFrame& frame) {
     if (phase_ == Phase::greeting) return give_up("undecoded", "logs in before it has been greeted");
     std::optional<Login> login = parse_login(frame.body, offered_);
     if (!login) return give_up("undecoded", "logs in by a protocol older than 4.1");
@@ -64,7 +64,7 @@ class ConnectionDecoder final : public FramedDecoder {
     if (!before_tls_ && (login_.capabilities & capability::tls)) give_up("encrypted", "uses TLS that was not opened");
   }
 
-  void change_user(const Frame& frame) {
+  void change_user(const WireFrame& frame) {
     const bool is_ahead = phase_ == Phase::challenges || (session_ && !session_->is_idle());
     begin_login(frame, parse_change_user(frame.body, login_.capabilities));
     if (!is_ahead) return;
@@ -72,7 +72,7 @@ class ConnectionDecoder final : public FramedDecoder {
     give_up("undecoded", "changes its user before it has had all its answers");
   }
 
-  void begin_login(const Frame& frame, Login login) {
+  void begin_login(const WireFrame& frame, Login login) {
     login_ = std::move(login);
     keep(Side::client, packet(sequence_of(frame), login_.without_secrets));
     outcome_sequence_ = sequence_of(frame) + 1;
@@ -80,7 +80,7 @@ class ConnectionDecoder final : public FramedDecoder {
     phase_ = Phase::challenges;
   }
 
-  void take_login_answer(const Frame& frame) {
+  void take_login_answer(const WireFrame& frame) {
     const uint8_t kind = first_byte(frame.body);
     if (kind != marker::ok && kind != marker::error) {
       if (!std::exchange(is_challenged_, true)) unanswered_challenge_ = packet(outcome_sequence_, frame.body);
@@ -102,7 +102,7 @@ class ConnectionDecoder final : public FramedDecoder {
 
   // Commands.
 
-  void take_request(const Frame& frame, bool starts_payload) {
+  void take_request(const WireFrame& frame, bool starts_payload) {
     if (phase_ == Phase::greeting || phase_ == Phase::login) {
       if (starts_payload) take_login(frame);
       return;
@@ -123,26 +123,26 @@ class ConnectionDecoder final : public FramedDecoder {
     }
   }
 
-  void take_answer(const Frame& frame, bool starts_payload) {
+  void take_answer(const WireFrame& frame, bool starts_payload) {
     const std::optional<std::string> masked = starts_payload ? masked_answer(frame) : std::nullopt;
     keep_masked(Side::server, frame, masked);
     if (phase_ == Phase::greeting) {
       offered_ = parse_greeting(frame.body);
       phase_ = Phase::login;
     } else if (starts_payload) {
-      follow(session_, [&] { session_->answer(masked ? Frame{frame.header, *masked, masked->size()} : frame); });
+      follow(session_, [&] { session_->answer(masked ? WireFrame{frame.header, *masked, masked->size()} : frame); });
     }
   }
 
   bool is_uploading() const { return session_ && session_->is_uploading(); }
 
-  bool is_command(const Frame& frame, uint8_t kind) const {
+  bool is_command(const WireFrame& frame, uint8_t kind) const {
     return !is_uploading() && sequence_of(frame) == 0 && first_byte(frame.body) == kind;
   }
 
-  bool is_change_of_user(const Frame& frame) const { return is_command(frame, command::change_user); }
+  bool is_change_of_user(const WireFrame& frame) const { return is_command(frame, command::change_user); }
 
-  std::optional<std::string> masked_request(const Frame& frame) {
+  std::optional<std::string> masked_request(const WireFrame& frame) {
     if (!is_command(frame, command::query) && !is_command(frame, command::prepare)) return std::nullopt;
     const std::string_view sql = sql_in(frame.body, login_.capabilities);
     std::optional<std::string> masked = mask(sql, session_ ? session_->dialect() : usual_dialect);
@@ -150,11 +150,11 @@ class ConnectionDecoder final : public FramedDecoder {
     return masked;
   }
 
-  std::optional<std::string> masked_answer(const Frame& frame) {
+  std::optional<std::string> masked_answer(const WireFrame& frame) {
     return first_byte(frame.body) == marker::error ? mask_echoes(frame.body) : std::nullopt;
   }
 
-  void keep_masked(Side side, const Frame& frame, const std::optional<std::string>& masked) {
+  void keep_masked(Side side, const WireFrame& frame, const std::optional<std::string>& masked) {
     if (!masked) return keep(side, frame.header, frame.body);
     const size_t size = std::min(frame.size - frame.body.size() + masked->size(), full_packet);
     keep(side, header(size, sequence_of(frame)), *masked);

@@ -90,7 +90,7 @@ class LoginInterposer final : public Interposer {
     if (stage_ == Stage::greeting) return watch_greeting(bytes, outgoing);
     if (stage_ == Stage::login && !bytes.empty()) step_aside(outgoing);
     while (stage_ != Stage::done) {
-      const std::optional<Frame> frame = server_.next(bytes);
+      const std::optional<WireFrame> frame = server_.next(bytes);
       if (!frame) return;
       if (stage_ == Stage::schema) {
         take_catalog(*frame, outgoing);
@@ -119,14 +119,14 @@ class LoginInterposer final : public Interposer {
     outgoing.to_client += bytes;
     first_bytes_ += bytes.substr(0, telling - first_bytes_.size());
     if (recognise_greeting(first_bytes_) == Likeness::no) return step_aside(outgoing);
-    if (const std::optional<Frame> frame = server_.next(bytes)) {
+    if (const std::optional<WireFrame> frame = server_.next(bytes)) {
       offered_ = parse_greeting(frame->body);
       stage_ = bytes.empty() ? Stage::login : Stage::done;
     }
   }
 
   void watch_client(std::string_view bytes, Outgoing& outgoing) {
-    while (const std::optional<Frame> frame = client_.next(bytes)) {
+    while (const std::optional<WireFrame> frame = client_.next(bytes)) {
       if (stage_ == Stage::challenges) {
         is_client_ahead_ |= !frame->is_whole() || sequence_of(*frame) == 0;
         continue;
@@ -143,7 +143,7 @@ class LoginInterposer final : public Interposer {
     }
   }
 
-  void begin_schema(const Frame& welcome, Outgoing& outgoing) {
+  void begin_schema(const WireFrame& welcome, Outgoing& outgoing) {
     welcome_ = std::string(welcome.header).append(welcome.body);
     if (!context_.wants_schema(event::Engine::mysql, "")) return step_aside(outgoing);
     stage_ = Stage::schema;
@@ -175,7 +175,7 @@ class LoginInterposer final : public Interposer {
     outgoing.to_server += packet(0, std::string(1, command::query).append(no_attributes) + query);
   }
 
-  void take_catalog(const Frame& frame, Outgoing& outgoing) {
+  void take_catalog(const WireFrame& frame, Outgoing& outgoing) {
     if (!frame.is_whole()) schema_.fall_short("a definition is longer than 1 MiB");
     if (!payloads_.follow(frame)) return;
     const ResultReader::Part part = results_.read(frame);

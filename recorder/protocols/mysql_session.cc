@@ -117,7 +117,7 @@ void Session::request(std::string_view body, bool is_cut) {
   if (requests_.size() == 1) begin_next();
 }
 
-void Session::answer(const Frame& frame) {
+void Session::answer(const WireFrame& frame) {
   if (results_.is_progress_report(frame.body)) return;
   if (requests_.empty()) {
     if (first_byte(frame.body) == marker::error) return;  // Why the server is about to hang up.
@@ -309,7 +309,7 @@ const std::vector<Column>& Session::columns() {
 // Answers.
 
 /// An OK with counts, then the parameters and the columns, each list perhaps with an EOF.
-void Session::answer_prepare(const Frame& frame) {
+void Session::answer_prepare(const WireFrame& frame) {
   if (std::exchange(answer_.has_begun, true)) {
     const auto statement = statements_.find(last_prepared_);
     if (answer_.parameters_to_come > 0) {
@@ -347,7 +347,7 @@ void Session::answer_prepare(const Frame& frame) {
   if (answer_.definitions_to_come == 0) pop();
 }
 
-void Session::answer_with_results(const Frame& frame) {
+void Session::answer_with_results(const WireFrame& frame) {
   QueryDraft* draft = running();
   switch (results_.read(frame)) {
     case Part::nothing:

@@ -29,7 +29,7 @@ class Session {
   void upload(std::string_view bytes);
   void end_upload() { is_uploading_ = false; }
   /// Takes the start of each payload.
-  void answer(const Frame& frame);
+  void answer(const WireFrame& frame);
   /// The server has forgotten the session's transaction and statements.
   void reset();
   /// Takes the session's state from a successful outcome.
@@ -83,8 +83,8 @@ class Session {
   Statement* executed();
   const std::vector<Column>& columns();
 
-  void answer_prepare(const Frame& frame);
-  void answer_with_results(const Frame& frame);
+  void answer_prepare(const WireFrame& frame);
+  void answer_with_results(const WireFrame& frame);
   void end_other_command();
   void end_result(const Outcome& outcome, bool had_rows);
   void log(QueryDraft draft, const Outcome& outcome);

@@ -282,7 +282,7 @@ Outcome parse_outcome(std::string_view body, Capabilities capabilities) {
   return outcome;
 }
 
-ResultReader::Part ResultReader::read(const Frame& frame) {
+ResultReader::Part ResultReader::read(const WireFrame& frame) {
   const uint8_t first = first_byte(frame.body);
   if (is_progress_report(frame.body)) return Part::nothing;
   if (first == marker::error) {

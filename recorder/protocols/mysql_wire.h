@@ -48,13 +48,13 @@ constexpr size_t full_packet = 0xff'ff'ff;
 
 std::string header(size_t size, uint8_t sequence);
 std::string packet(uint8_t sequence, std::string_view body);
-inline uint8_t sequence_of(const Frame& frame) { return frame.header.back(); }
+inline uint8_t sequence_of(const WireFrame& frame) { return frame.header.back(); }
 inline uint8_t first_byte(std::string_view body) { return FieldReader(body).little_endian(1); }
 
 /// Tells the frames that start a payload from those that carry one on.
 class PayloadStarts {
  public:
-  bool follow(const Frame& frame) {
+  bool follow(const WireFrame& frame) {
     if (!frame.is_first()) return false;
     return !std::exchange(is_continued_, frame.size == full_packet);
   }
@@ -130,7 +130,7 @@ class ResultReader {
   explicit ResultReader(Capabilities capabilities) : capabilities_(capabilities) {}
 
   /// `end_of_rows` and `outcome` end a result, and are for parse_outcome.
-  Part read(const Frame& frame);
+  Part read(const WireFrame& frame);
   /// For a reply that has no columns in front.
   void expect_rows() { state_ = State::rows; }
   bool is_progress_report(std::string_view body) const;

@@ -14,13 +14,13 @@ class ConnectionDecoder final : public FramedDecoder {
   }
 
  private:
-  void take(Side side, const Frame& frame) override {
+  void take(Side side, const WireFrame& frame) override {
     if (side == Side::server) return awaits_letter_ ? take_letter(frame.header) : take_answer(frame);
     if (!has_started_) return take_opening(frame);
     take_request(frame);
   }
 
-  void take_unfinished(Side side, const Frame& frame) override {
+  void take_unfinished(Side side, const WireFrame& frame) override {
     if (side == Side::server) {
       keep_answer(frame);
     } else if (has_started_) {
@@ -37,7 +37,7 @@ class ConnectionDecoder final : public FramedDecoder {
     session_.reset();
   }
 
-  void take_opening(const Frame& frame) {
+  void take_opening(const WireFrame& frame) {
     keep(Side::client, frame.header, frame.body);
     Opening opening = parse_opening(frame.body);
     switch (opening.kind) {
@@ -69,7 +69,7 @@ class ConnectionDecoder final : public FramedDecoder {
     if (letter == "G") give_up("encrypted", "is encrypted with GSSAPI");
   }
 
-  void take_request(const Frame& frame) {
+  void take_request(const WireFrame& frame) {
     const std::optional<std::string> masked = keep_request(frame);
     if (request_type_ == client::password) {
       unanswered_challenge_.clear();
@@ -81,7 +81,7 @@ class ConnectionDecoder final : public FramedDecoder {
     });
   }
 
-  void take_answer(const Frame& frame) {
+  void take_answer(const WireFrame& frame) {
     const std::optional<std::string> masked = keep_answer(frame);
     if (!frame.is_first()) return;
     follow(session_,
@@ -89,7 +89,7 @@ class ConnectionDecoder final : public FramedDecoder {
   }
 
   /// Returns the body that it kept, if that is not the frame's.
-  std::optional<std::string> keep_request(const Frame& frame) {
+  std::optional<std::string> keep_request(const WireFrame& frame) {
     if (frame.is_first()) request_type_ = frame.header[0];
     if (request_type_ == client::password) return std::nullopt;
     std::optional<std::string> masked;
@@ -106,7 +106,7 @@ class ConnectionDecoder final : public FramedDecoder {
   }
 
   /// Likewise.
-  std::optional<std::string> keep_answer(const Frame& frame) {
+  std::optional<std::string> keep_answer(const WireFrame& frame) {
     if (frame.is_first()) answer_type_ = frame.header[0];
     if (answer_type_ == server::authentication && frame.body != std::string_view("\0\0\0\0", 4)) {
       // Only a first challenge is free of what was derived from the password.
@@ -120,7 +120,7 @@ class ConnectionDecoder final : public FramedDecoder {
     return masked;
   }
 
-  void keep_message(Side side, const Frame& frame, const std::optional<std::string>& masked) {
+  void keep_message(Side side, const WireFrame& frame, const std::optional<std::string>& masked) {
     if (!masked) return keep(side, frame.header, frame.body);
     keep(side, header(frame.header[0], frame.size - frame.body.size() + masked->size()), *masked);
   }

@@ -91,7 +91,7 @@ class LoginInterposer final : public Interposer {
     if (stage_ == Stage::password) return take_password(bytes, outgoing);
     outgoing.to_server += bytes;
     while (stage_ != Stage::done && !is_client_ahead_) {
-      const std::optional<Frame> frame = client_.next(bytes);
+      const std::optional<WireFrame> frame = client_.next(bytes);
       if (!frame) break;
       if (stage_ == Stage::opening) {
         watch_opening(*frame, outgoing);
@@ -110,7 +110,7 @@ class LoginInterposer final : public Interposer {
     }
     if (stage_ == Stage::opening && !bytes.empty()) stage_ = Stage::done;
     while (stage_ != Stage::done && stage_ != Stage::refused) {
-      const std::optional<Frame> frame = server_.next(bytes);
+      const std::optional<WireFrame> frame = server_.next(bytes);
       if (frame) {
         take_answer(*frame, outgoing);
       } else if (!server_.is_lost()) {
@@ -133,7 +133,7 @@ class LoginInterposer final : public Interposer {
  private:
   enum class Stage { opening, letter, login, password, scram, schema, refused, done };
 
-  void watch_opening(const Frame& frame, Outgoing& outgoing) {
+  void watch_opening(const WireFrame& frame, Outgoing& outgoing) {
     opening_ = parse_opening(frame.body);
     if (opening_.kind == Opening::Kind::tls_request || opening_.kind == Opening::Kind::gss_request) {
       stage_ = Stage::letter;
@@ -145,7 +145,7 @@ class LoginInterposer final : public Interposer {
     }
   }
 
-  void take_answer(const Frame& frame, Outgoing& outgoing) {
+  void take_answer(const WireFrame& frame, Outgoing& outgoing) {
     if (stage_ == Stage::schema) return take_catalog(frame, outgoing);
     const char type = frame.is_whole() ? frame.header[0] : '\0';
     FieldReader fields(frame.body);
@@ -172,7 +172,7 @@ class LoginInterposer final : public Interposer {
   // SCRAM.
 
   void take_password(std::string_view bytes, Outgoing& outgoing) {
-    const std::optional<Frame> frame = client_.next(bytes);
+    const std::optional<WireFrame> frame = client_.next(bytes);
     if (!frame && !client_.is_lost()) return;
     if (!frame || !frame->is_whole() || frame->header[0] != client::password || !bytes.empty()) {
       return refuse("the client did not answer with a password", outgoing);
@@ -214,7 +214,7 @@ class LoginInterposer final : public Interposer {
 
   // The schema.
 
-  void ask_for_schema(const Frame& ready, Outgoing& outgoing) {
+  void ask_for_schema(const WireFrame& ready, Outgoing& outgoing) {
     ready_ = std::string(ready.header).append(ready.body);
     if (opening_.is_physical_replication || !context_.wants_schema(event::Engine::postgres, opening_.database)) {
       return step_aside(outgoing);
@@ -228,7 +228,7 @@ class LoginInterposer final : public Interposer {
     stage_ = Stage::schema;
   }
 
-  void take_catalog(const Frame& frame, Outgoing& outgoing) {
+  void take_catalog(const WireFrame& frame, Outgoing& outgoing) {
     if (!frame.is_whole()) return schema_->fall_short("a definition is longer than 1 MiB");
     FieldReader fields(frame.body);
     bool is_for_client = false;

@@ -68,14 +68,14 @@ std::string float_text(uint64_t bits, size_t width) {
   return fmt::format("{}", std::bit_cast<double>(bits));
 }
 
-std::optional<Frame> Framer::next(std::string_view& input) {
+std::optional<WireFrame> Framer::next(std::string_view& input) {
   if (is_spent_) recycle(held_);
   is_spent_ = false;
   if (input.empty() || is_lost_) return std::nullopt;
   if (to_come_ > 0) {
     const std::string_view stretch = take_front(input, to_come_);
     to_come_ -= stretch.size();
-    return Frame{.body = stretch, .size = size_};
+    return WireFrame{.body = stretch, .size = size_};
   }
 
   const size_t header_size = framing_.header_size;
@@ -90,7 +90,7 @@ std::optional<Frame> Framer::next(std::string_view& input) {
   if (held_.empty()) input.remove_prefix(start->size());
   is_spent_ = true;
   to_come_ = header_size + size_ - start->size();
-  return Frame{.header = start->substr(0, header_size), .body = start->substr(header_size), .size = size_};
+  return WireFrame{.header = start->substr(0, header_size), .body = start->substr(header_size), .size = size_};
 }
 
 /// The message's first bytes. They stay in `input` if they are all there, which spares most messages a copy.
@@ -101,10 +101,10 @@ std::optional<std::string_view> Framer::gather(std::string_view& input, size_t w
   return std::string_view(held_).substr(0, wanted);
 }
 
-std::optional<Frame> Framer::unfinished() const {
+std::optional<WireFrame> Framer::unfinished() const {
   const size_t header_size = framing_.header_size;
   if (is_lost_ || held().size() < header_size) return std::nullopt;
-  return Frame{.header = held().substr(0, header_size), .body = held().substr(header_size), .size = size_};
+  return WireFrame{.header = held().substr(0, header_size), .body = held().substr(header_size), .size = size_};
 }
 
 FramedDecoder::FramedDecoder(Report& report, std::string_view product, Framing framing)
@@ -117,7 +117,7 @@ void FramedDecoder::feed(Side side, std::string_view bytes) {
   while (!has_given_up_) {
     if (expects_tls_ && !bytes.empty() && !report_.is_in_tls()) {
       give_up("encrypted", "uses TLS that was not opened");
-    } else if (const std::optional<Frame> frame = framer(side).next(bytes)) {
+    } else if (const std::optional<WireFrame> frame = framer(side).next(bytes)) {
       take(side, *frame);
     } else if (framer(side).is_lost()) {
       give_up("undecoded", "carries bytes that are no message");
@@ -141,7 +141,7 @@ void FramedDecoder::leave_frames() {
   if (has_left_frames_) return;
   has_left_frames_ = has_given_up_ = true;
   for (const Side side : {Side::client, Side::server}) {
-    if (const std::optional<Frame> frame = framer(side).unfinished()) take_unfinished(side, *frame);
+    if (const std::optional<WireFrame> frame = framer(side).unfinished()) take_unfinished(side, *frame);
   }
   conclude();
   // The start of a header came after any challenge that was held back.

@@ -40,7 +40,7 @@ int64_t with_sign(uint64_t number, size_t width);
 std::string float_text(uint64_t bits, size_t width);
 
 /// A message, or one stretch of a long one.
-struct Frame {
+struct WireFrame {
   std::string_view header;  ///< Empty in all but the first stretch.
   std::string_view body;
   size_t size = 0;  ///< Of the message's whole body.
@@ -63,7 +63,7 @@ class Framer {
   Framer(Framing framing, size_t limit) : framing_(framing), limit_(limit) {}
 
   /// Takes from `input`. The frame is valid until the next call. Without one, either `input` is used up or `is_lost`.
-  std::optional<Frame> next(std::string_view& input);
+  std::optional<WireFrame> next(std::string_view& input);
   /// Only between messages.
   void switch_to(Framing framing) { framing_ = framing; }
 
@@ -71,7 +71,7 @@ class Framer {
   /// What was taken and not yet returned.
   std::string_view held() const { return is_spent_ ? std::string_view() : held_; }
   /// The same, if it starts with a sound header.
-  std::optional<Frame> unfinished() const;
+  std::optional<WireFrame> unfinished() const;
   bool is_between_messages() const { return held().empty() && to_come_ == 0; }
 
  private:
@@ -96,9 +96,9 @@ class FramedDecoder : public Decoder {
   FramedDecoder(Report& report, std::string_view product, Framing framing);
 
   /// Keeps the frame, and follows the conversation.
-  virtual void take(Side side, const Frame& frame) = 0;
+  virtual void take(Side side, const WireFrame& frame) = 0;
   /// Keeps the start of a message that never ended.
-  virtual void take_unfinished(Side side, const Frame& frame) = 0;
+  virtual void take_unfinished(Side side, const WireFrame& frame) = 0;
   /// No more frames will come.
   virtual void conclude() = 0;
 

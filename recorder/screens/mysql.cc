@@ -23,7 +23,7 @@ class MySqlScreen final : public SqlScreen {
   MySqlScreen() : SqlScreen(event::Engine::mysql) {}
 
   void hear_server(std::string_view bytes) override {
-    while (const std::optional<Frame> frame = answers_.next(bytes)) {
+    while (const std::optional<WireFrame> frame = answers_.next(bytes)) {
       if (!answer_starts_.follow(*frame)) continue;
       if (!offered_) {
         offered_ = mysql::parse_greeting(frame->body);

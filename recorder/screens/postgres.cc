@@ -119,7 +119,7 @@ class PostgresScreen final : public SqlScreen {
 
   void hear_server(std::string_view bytes) override {
     letters_to_come_ -= take_front(bytes, letters_to_come_).size();
-    while (const std::optional<Frame> frame = answers_.next(bytes)) {
+    while (const std::optional<WireFrame> frame = answers_.next(bytes)) {
       if (frame->is_first()) names_.hear(frame->header[0]);
     }
   }

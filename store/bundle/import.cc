@@ -60,7 +60,7 @@ Arrival compare_with_store(Store& store, const BundledRun& run, const Spool& spo
   };
   const std::vector<Spool::Batch>& batches = spool.batches(run.id);
   size_t stored = 0;
-  store.backend().for_each({.prefix = keys::of_run(keys::leaves, run.id)}, [&](const Record& leaf) {
+  store.backend().for_each({.prefix = keys::of_run(keys::leaves, run.id)}, [&](const KeyValue& leaf) {
     if (stored < batches.size() && leaf.value != batches[stored].leaf.raw()) throw conflict("with other events");
     ++stored;
   });

@@ -152,7 +152,7 @@ void write_run(Store& store, const std::string& run, CompressedTarWriter& tar, R
   tar.add(bundle::checkpoint_of(run), head.checkpoint);
 
   MerkleTree tree;
-  store.backend().for_each({.prefix = keys::of_run(keys::batches, run)}, [&](const Record& batch) {
+  store.backend().for_each({.prefix = keys::of_run(keys::batches, run)}, [&](const KeyValue& batch) {
     if (keys::end_in(batch.key) > head.events) return;  // A live run has grown since.
     const Digest leaf = leaf_hash(batch.value);
     tar.add(bundle::batch_of(run, tree.size(), leaf), batch.value);

@@ -29,15 +29,15 @@ auto unflatten(std::string_view what, std::string_view bytes, Decode decode) {
   });
 }
 
-void write(capnp::List<wire::Record>::Builder out, const std::vector<Record>& records) {
+void write(capnp::List<wire::Record>::Builder out, const std::vector<KeyValue>& records) {
   for (unsigned index = 0; index < records.size(); ++index) {
     out[index].setKey(as_data(records[index].key));
     out[index].setValue(as_data(records[index].value));
   }
 }
 
-std::vector<Record> read(capnp::List<wire::Record>::Reader in) {
-  std::vector<Record> records;
+std::vector<KeyValue> read(capnp::List<wire::Record>::Reader in) {
+  std::vector<KeyValue> records;
   for (const wire::Record::Reader record : in) {
     records.push_back({as_string(record.getKey()), as_string(record.getValue())});
   }
@@ -212,12 +212,12 @@ Reply decode_reply(std::string_view bytes) {
   });
 }
 
-void send_frame(int socket, std::string_view message) {
+void send_framed(int socket, std::string_view message) {
   const auto size = static_cast<uint32_t>(message.size());
   send_all(socket, std::string(reinterpret_cast<const char*>(&size), sizeof size).append(message));
 }
 
-std::string receive_frame(int socket) {
+std::string receive_framed(int socket) {
   uint32_t size = 0;
   if (read_fully(socket, {reinterpret_cast<char*>(&size), sizeof size}) < sizeof size) return {};
   if (size > 2 * largest_message) throw Error("a message from the store is damaged");

@@ -14,13 +14,10 @@
 
 namespace backtrail {
 
-// analysis/ has a Record too. Under one name, the linker would give both the same destructor.
-inline namespace stored {
-struct Record {
+struct KeyValue {
   std::string key;
   std::string value;
 };
-}  // namespace stored
 
 namespace request {
 
@@ -49,9 +46,9 @@ struct Batch {
 struct Append {
   std::string run;
   Nanoseconds added = 0;
-  std::string start;                   ///< With the run's first batch: its record in keys::starts.
-  std::vector<Record> blobs;           ///< By digest.
-  std::vector<Record> last_snapshots;  ///< By directory.
+  std::string start;                     ///< With the run's first batch: its record in keys::starts.
+  std::vector<KeyValue> blobs;           ///< By digest.
+  std::vector<KeyValue> last_snapshots;  ///< By directory.
   std::vector<Batch> batches;
 };
 
@@ -59,7 +56,7 @@ struct Append {
 /// A long run comes in parts, and shows only with the last, which has its head.
 struct Adopt {
   std::string run;
-  std::vector<Record> batches;  ///< By their whole keys.
+  std::vector<KeyValue> batches;  ///< By their whole keys.
   std::string start;
   std::string head;
 };
@@ -106,7 +103,7 @@ std::string encode_outline(const RecordOutline& outline);
 RecordOutline decode_outline(std::string_view bytes);
 
 struct Reply {
-  std::vector<Record> records;
+  std::vector<KeyValue> records;
   bool more = false;    ///< Whether a scan stopped early.
   std::string failure;  ///< With `hint`, an Error. Empty on success.
   std::string hint;
@@ -119,8 +116,8 @@ Reply decode_reply(std::string_view bytes);
 
 // Messages on a stream socket, where ZeroMQ is not in use. Each follows its length.
 
-void send_frame(int socket, std::string_view message);
+void send_framed(int socket, std::string_view message);
 /// Empty once the peer has gone.
-std::string receive_frame(int socket);
+std::string receive_framed(int socket);
 
 }  // namespace backtrail

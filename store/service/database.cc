@@ -225,15 +225,15 @@ Reply Database::measure(const request::Measure& measure) const {
   return reply;
 }
 
-void Database::write(const std::vector<Record>& records, const Deletions& deletions) {
+void Database::write(const std::vector<KeyValue>& records, const Deletions& deletions) {
   rocksdb::WriteBatch batch;
   for (const std::string& key : deletions.keys) check(batch.Delete(key), "write to");
   for (const std::string& prefix : deletions.prefixes) delete_prefix(*db_, prefix, batch);
-  for (const Record& record : records) check(batch.Put(record.key, record.value), "write to");
+  for (const KeyValue& record : records) check(batch.Put(record.key, record.value), "write to");
   const rocksdb::Status status = db_->Write({}, &batch);
   broken_ = broken_ || !status.ok();
   check(status, "write to");
-  for (const Record& record : records) unsynced_.insert(record.key);
+  for (const KeyValue& record : records) unsynced_.insert(record.key);
 }
 
 void Database::sync() {

@@ -42,7 +42,7 @@ class Database {
   Reply measure(const request::Measure& measure) const;
 
   /// Atomic, and durable only after `sync`.
-  void write(const std::vector<Record>& records, const Deletions& deletions = {});
+  void write(const std::vector<KeyValue>& records, const Deletions& deletions = {});
   void sync();
   /// Whether a write or a sync has failed. RocksDB must then be opened afresh.
   bool is_broken() const { return broken_; }

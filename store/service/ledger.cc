@@ -32,9 +32,9 @@ std::optional<NoteSigner> load_signer() {
 
 /// A writer sends each content once and may name it at any later time, so until `gc` knows the writer to be gone, it
 /// must keep them all. The key is the same when an Append is repeated, and no other writer's.
-Record pins_of(const request::Append& append) {
+KeyValue pins_of(const request::Append& append) {
   std::string pins;
-  for (const Record& blob : append.blobs) pins += keys::pin_of(blob.key);
+  for (const KeyValue& blob : append.blobs) pins += keys::pin_of(blob.key);
   const Digest hash = Hasher().update(std::to_string(append.added)).update(pins).finish();
   return {keys::of_run(keys::pins, append.run).append(keys::pin_of(hash.raw())), std::move(pins)};
 }
@@ -43,7 +43,7 @@ std::unordered_set<std::string> read_pins(const Database& database) {
   std::unordered_set<std::string> pins;
   for (request::Scan scan{.prefix = std::string(keys::pins)};;) {
     const Reply reply = database.scan(scan);
-    for (const Record& record : reply.records) {
+    for (const KeyValue& record : reply.records) {
       for (std::string_view rest = record.value; !rest.empty();) pins.emplace(take_front(rest, keys::pin_size));
     }
     if (!reply.more) return pins;
@@ -73,20 +73,20 @@ void Ledger::require_signer() const {
 
 void Ledger::append(request::Append append) {
   require_signer();
-  std::vector<Record> records;
+  std::vector<KeyValue> records;
   if (!append.blobs.empty()) records.push_back(pins_of(append));
-  for (Record& blob : append.blobs) {
+  for (KeyValue& blob : append.blobs) {
     std::string key = keys::of(keys::blobs, blob.key);
     if (!database_.holds_durably(key)) records.push_back({std::move(key), std::move(blob.value)});
   }
-  for (Record& last : append.last_snapshots) {
+  for (KeyValue& last : append.last_snapshots) {
     records.push_back({keys::of(keys::last_snapshots, last.key), std::move(last.value)});
   }
   add_batches(append, records);
   if (!records.empty()) database_.write(records);
 }
 
-void Ledger::add_batches(request::Append& append, std::vector<Record>& records) const {
+void Ledger::add_batches(request::Append& append, std::vector<KeyValue>& records) const {
   const std::string head_key = keys::of_run(keys::heads, append.run);
   const std::optional<std::string> stored_head = database_.get(head_key);
   RunHead head = stored_head ? decode_head(*stored_head) : RunHead{.added = append.added};
@@ -122,10 +122,10 @@ void Ledger::add_batches(request::Append& append, std::vector<Record>& records) 
 
 void Ledger::adopt(request::Adopt adopt) {
   require_signer();
-  std::vector<Record> records;
-  for (Record& batch : adopt.batches) {
+  std::vector<KeyValue> records;
+  for (KeyValue& batch : adopt.batches) {
     const Sequence end = keys::end_in(batch.key);
-    Record leaf{keys::of_batch(keys::leaves, adopt.run, end), std::string(leaf_hash(batch.value).raw())};
+    KeyValue leaf{keys::of_batch(keys::leaves, adopt.run, end), std::string(leaf_hash(batch.value).raw())};
     if (database_.get(leaf.key).value_or(leaf.value) != leaf.value) {
       throw Error(fmt::format("the store already has a run {}, with other events", printable(adopt.run)));
     }
@@ -151,7 +151,7 @@ bool Ledger::erase(const Request& request) {
 
 void Ledger::remove(const request::Remove& remove) {
   require_signer();
-  std::vector<Record> tombstones;
+  std::vector<KeyValue> tombstones;
   Deletions deletions;
   for (const request::Removal& removal : remove.logs) {
     if (!has_trace(database_, removal.log)) continue;

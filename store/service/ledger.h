@@ -28,7 +28,7 @@ class Ledger {
   void discard(const request::Discard& discard);
   Tombstone tombstone_for(const request::Removal& removal, const std::string& cause) const;
   void require_signer() const;
-  void add_batches(request::Append& append, std::vector<Record>& records) const;
+  void add_batches(request::Append& append, std::vector<KeyValue>& records) const;
 
   Database& database_;
   std::optional<NoteSigner> signer_;  ///< A copy made for others to read lacks it.

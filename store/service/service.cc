@@ -30,7 +30,7 @@ Reply outcome_of(const std::function<void()>& work) {
 
 /// The starter may have given up, and others may still want the service.
 void tell_starter(const Reply& reply) {
-  outcome_of([&] { send_frame(starter, encode_reply(reply)); });
+  outcome_of([&] { send_framed(starter, encode_reply(reply)); });
 }
 
 StoreLocks enter_store(const std::string& directory, StoreLocks::Mode mode) {
@@ -71,7 +71,7 @@ void serve_starter_read_only(const std::string& directory, rocksdb::Env* environ
   sync_logs();
   const Database database(Database::Access::read_only, environment);
   tell_starter({});
-  for (std::string request = receive_frame(starter); !request.empty(); request = receive_frame(starter)) {
+  for (std::string request = receive_framed(starter); !request.empty(); request = receive_framed(starter)) {
     tell_starter(reply_from([&] { return look_up(database, decode_request(request)); }));
   }
 }

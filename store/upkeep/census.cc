@@ -36,7 +36,7 @@ Use use_of_content(const EventBody& body) {
 void for_each_outline(Backend& backend, const std::function<void(const std::string& key, const RecordOutline&)>& sink) {
   for (request::Measure measure;;) {
     const Reply reply = backend.ask(measure);
-    for (const Record& record : reply.records) sink(record.key, decode_outline(record.value));
+    for (const KeyValue& record : reply.records) sink(record.key, decode_outline(record.value));
     if (!reply.more || reply.records.empty()) return;
     measure.from = reply.records.back().key + '\0';
   }

@@ -89,7 +89,7 @@ void forget_snapshots(Store& store, const std::vector<RunSummary>& runs) {
   for (const RunSummary& run : runs) {
     if (run.start.snapshot) named.insert(run.start.snapshot->digest);
   }
-  const auto is_named = [&](const Record& record) {
+  const auto is_named = [&](const KeyValue& record) {
     try {
       return named.contains(decode_last_snapshot(record.value).snapshot.digest);
     } catch (const Error&) {
@@ -97,7 +97,7 @@ void forget_snapshots(Store& store, const std::vector<RunSummary>& runs) {
     }
   };
   std::vector<std::string> stale;
-  store.backend().for_each({.prefix = std::string(keys::last_snapshots)}, [&](const Record& record) {
+  store.backend().for_each({.prefix = std::string(keys::last_snapshots)}, [&](const KeyValue& record) {
     if (!is_named(record)) stale.push_back(record.key);
   });
   discard(store, stale);
@@ -125,7 +125,7 @@ void withdraw_loans(Store& store, const UpkeepProgress& progress) {
 void release_pins(Store& store) {
   const StoreLocks locks(store.directory());
   std::vector<std::string> released;
-  store.backend().for_each({.prefix = std::string(keys::pins)}, [&](const Record& record) {
+  store.backend().for_each({.prefix = std::string(keys::pins)}, [&](const KeyValue& record) {
     if (!locks.is_held_by_another(StoreLocks::of_run(keys::run_in(record.key)))) released.push_back(record.key);
   });
   discard(store, released);

@@ -66,7 +66,7 @@ Upkeep::Upkeep(Store& store) : store_(store), turn_(existing_directory(store)) {
 
 std::vector<Doomed> plan_removal(Store& store, const std::vector<NamedLog>& runs) {
   std::multimap<std::string, std::string> notes;
-  store.backend().for_each({.prefix = keys::of(keys::heads, note_mark)}, [&](const Record& head) {
+  store.backend().for_each({.prefix = keys::of(keys::heads, note_mark)}, [&](const KeyValue& head) {
     const std::string note = keys::run_in(head.key);
     notes.emplace(subject_of(note), note);
   });
@@ -106,7 +106,7 @@ bool has_records(Backend& backend, const std::string& log) {
 
 std::vector<Tombstone> read_tombstones(Backend& backend) {
   std::vector<Tombstone> tombstones;
-  backend.for_each({.prefix = std::string(keys::tombstones)}, [&](const Record& record) {
+  backend.for_each({.prefix = std::string(keys::tombstones)}, [&](const KeyValue& record) {
     try {
       tombstones.push_back(parse_tombstone(record.value));
     } catch (const Error&) {
