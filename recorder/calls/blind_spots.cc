@@ -51,7 +51,7 @@ Reply on_unusual_clone(Books& books, const Call& call) {
 }
 
 // It is trapped only so that the tracer gives a thread its cores back first (tracer/shared_core.h).
-Reply on_affinity(Books& /*books*/, const Call& /*call*/) { return Reply::proceed(); }
+Reply on_affinity_at_stake(Books& /*books*/, const Call& /*call*/) { return Reply::proceed(); }
 
 Reply on_new_root(Books& books, const Call& /*call*/) {
   books.resolver.expect_other_roots();

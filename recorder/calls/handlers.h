@@ -79,7 +79,7 @@ void pin_program_start(Books& books, Thread& thread, const Location& binary, Obj
 // blind_spots.cc
 Reply on_ptrace(Books& books, const Call& call);
 Reply on_unusual_clone(Books& books, const Call& call);
-Reply on_affinity(Books& books, const Call& call);
+Reply on_affinity_at_stake(Books& books, const Call& call);
 Reply on_new_root(Books& books, const Call& call);
 Reply on_limits_of_init(Books& books, const Call& call);
 Reply on_mount(Books& books, const Call& call);

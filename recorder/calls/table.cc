@@ -110,8 +110,11 @@ constexpr auto traps = std::to_array<Trap>({
     {SYS_clone, on_unusual_clone, {}, bits(0, CLONE_THREAD | CLONE_FILES, CLONE_FILES)},
     {SYS_clone, on_unusual_clone, {}, bits(0, CLONE_THREAD | CLONE_VFORK | CLONE_VM, CLONE_VM)},
     {SYS_clone, on_unusual_clone, {}, bits(0, CLONE_THREAD | CLONE_FS, CLONE_FS)},
-    {SYS_sched_getaffinity, on_affinity},
-    {SYS_sched_setaffinity, on_affinity},
+    {SYS_sched_getaffinity, on_affinity_at_stake},
+    {SYS_sched_setaffinity, on_affinity_at_stake},
+    {SYS_setuid, on_affinity_at_stake},
+    {SYS_setreuid, on_affinity_at_stake},
+    {SYS_setresuid, on_affinity_at_stake},
     {SYS_chroot, on_new_root},
     {SYS_prlimit64, on_limits_of_init, {}, equal(0, 1)},
 

@@ -17,8 +17,10 @@ constexpr unsigned stops_before_binding = 8;
 constexpr Nanoseconds longest_binding = 20 * one_millisecond;
 
 /// A `clone` is trapped only where ptrace might not report it, and `ptrace` where a debugger takes a thread over.
+/// Once a thread is another user's, we may lack the right to release it.
 constexpr std::array calls_that_release{
-    SYS_sched_getaffinity, SYS_sched_setaffinity, SYS_execve, SYS_execveat, SYS_clone, SYS_ptrace};
+    SYS_sched_getaffinity, SYS_sched_setaffinity, SYS_execve, SYS_execveat, SYS_clone, SYS_ptrace, SYS_setuid,
+    SYS_setreuid,          SYS_setresuid};
 
 /// Empty on failure.
 cpu_set_t cores_of(pid_t thread) {
@@ -49,13 +51,16 @@ void SharedCore::on_stop(pid_t thread) {
 
 void SharedCore::on_birth(pid_t creator, pid_t child) {
   release();
-  if (const cpu_set_t inherited = cores_of(child); CPU_COUNT(&inherited) == 1) set_cores(child, cores_of(creator));
+  if (const cpu_set_t inherited = cores_of(child); CPU_COUNT(&inherited) != 1) return;
+  const cpu_set_t creators = cores_of(creator);
+  set_cores(child, CPU_COUNT(&creators) > 0 ? creators : last_released_);
 }
 
 void SharedCore::release() {
   stops_in_a_row_ = 0;
   const std::optional<Binding> binding = std::exchange(binding_, std::nullopt);
   if (!binding) return;
+  last_released_ = binding->threads_cores;
   const cpu_set_t present = cores_of(thread_);  // Somebody outside the run may have set them since.
   if (CPU_COUNT(&present) == 1 && CPU_ISSET(binding->core, &present)) set_cores(thread_, binding->threads_cores);
 }

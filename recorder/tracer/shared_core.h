@@ -45,6 +45,7 @@ class SharedCore {
   pid_t thread_ = 0;
   unsigned stops_in_a_row_ = 0;
   std::optional<Binding> binding_;
+  cpu_set_t last_released_{};  ///< For the child of a thread that was killed in the middle of its fork.
   bool is_asleep_bound_ = false;
 };
 
