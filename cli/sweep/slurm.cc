@@ -82,7 +82,7 @@ class ArrayJob {
               const SlurmOptions& options) const {
     const Fd environment = memory_file(job_environment(ticket));
     const std::string throttle = options.most_at_once == 0 ? "" : fmt::format("%{}", options.most_at_once);
-    std::vector<std::string> argv{"sbatch", "--output=" + log_, "--open-mode=append",
+    std::vector<std::string> argv{"sbatch", "--output=" + log_, "--open-mode=append", "--export=ALL",
                                   fmt::format("--export-file=/proc/{}/fd/{}", ::getpid(), environment.get())};
     argv.insert(argv.end(), options.sbatch.begin(), options.sbatch.end());
     argv.insert(argv.end(), {"--job-name=" + name_, fmt::format("--array=0-{}{}", elements - 1, throttle)});
@@ -119,6 +119,11 @@ bool pause_for(Nanoseconds duration, int interruption) {
 
 void run_on_slurm(Store& store, const Chore& chore, std::span<const std::string> runs, const SlurmOptions& options,
                   const Oversight& oversight) {
+  for (const std::string& option : options.sbatch) {
+    if (!option.starts_with("--export") || option.starts_with("--export=ALL")) continue;
+    throw Error(fmt::format("--sbatch={} would keep the store's ticket from the tasks", option),
+                "leave it out, or write --export=ALL,NAME=VALUE");
+  }
   forget_slurm_defaults();
   // Both keys last only as long as this job.
   const remote::KeyPair ours = remote::make_key_pair();

@@ -80,7 +80,8 @@ class Local(SweepSite, unittest.TestCase):
         for words, cause in [("", "RUN is missing"), ("leaky clean --shell", "takes one run"),
                              ("leaky --executor pbs", "no executor"), ("leaky --sbatch=-N1", "needs --executor slurm"),
                              ("leaky --jobs 0", "at least 1"), ("leaky --where a=b", "either named"),
-                             ("leaky --retries x", "--retries")]:
+                             ("leaky --retries x", "--retries"),
+                             ("leaky --executor slurm --sbatch=--export=NONE", "would keep the store's ticket")]:
             with self.subTest(words):
                 self.finish(self.begin("replay", *words.split()), 2)
                 self.assertIn(cause, self.errors)

@@ -86,8 +86,8 @@ class Slurm(SweepSite, unittest.TestCase):
     def test_replayed_code_finds_no_ticket_whatever_the_users_defaults(self):
         self.submit_from("login")
         scratch = self.enterContext(tempfile.TemporaryDirectory(dir="/var/tmp"))
-        os.environ.update(TMPDIR=scratch, SQUEUE_STATES="all", SBATCH_EXPORT="ALL")
-        # The container shows neither /tmp nor its own store, so the test looks at what it would show of other tasks'.
+        os.environ.update(TMPDIR=scratch, SQUEUE_STATES="all", SBATCH_EXPORT="NONE")
+        # A monitor stands in for replayed code, and looks where a container would let that look.
         (self.top / "look.toml").write_text(LOOKOUT.format(self.top / "slurm/spool", scratch))
         scored = self.sweep("score", "leaky", "--executor=slurm", "--listen=127.0.0.1:0", "--monitor=look.toml")
         self.assertEqual(scored["runs"][0]["scores"], [0, 0])
