@@ -146,8 +146,9 @@ void add_named_passwords(SecretSet& secrets, std::string_view text, Use use) {
     const bool is_assigned = text[place.begin - 1] == '=';
     if (is_assigned) place.end = std::min(text.find_first_of(" &", place.begin), place.end);
     // Where lines are escaped, as in a monitor's prompt, the next setting is no part of it.
-    for (const char* line_end : {"\\n", "\\r"}) {
-      place.end = place.begin + std::min(place.of(text).find(line_end), place.size());
+    static const Expression next_line = Expression::regex(R"(((?:\\[rn])+(?:[\w.-]+[=:]|\z)))");
+    if (const auto ends = next_line.find_all(place.of(text)); !ends.empty()) {
+      place.end = span_within(text, ends.front()).begin;
     }
     place.end = std::min(text.find_first_not_of("!#%*?^~", place.end), text.size());
     const bool sets_a_variable = is_assigned && is_capital(text[place.begin - 2]);

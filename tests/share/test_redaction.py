@@ -316,6 +316,11 @@ class Places(Sharing, unittest.TestCase):
         self.assertEqual(self.share()["withheld"], [])
         self.assertRegex(self.shared_output(1), r"DB_PASSWORD=RED-\w{4}\\nREGION=eu-west-1")
 
+    def test_a_backslash_does_not_end_a_password(self):
+        self.record(r"env DB_PASSWORD=Xk9\rT7qLm2vZ true")
+        self.share()
+        self.assert_lacks(self.everything_shared(), "T7qLm2vZ")
+
     def test_a_removed_run_is_not_mistaken_for_its_copy(self):
         run = self.record("true")
         self.share()
