@@ -45,7 +45,8 @@ class Host:
 
     def start(self):
         run = self.call("start", "--workspace", self.test.project, "--net", "none").strip()
-        self.test.addCleanup(self.attempt, "stop", run)
+        # Asking after a run that has ended would wait out the outage, where the test's server has gone by then.
+        self.test.addCleanup(lambda: (self.store / "sessions" / run).exists() and self.attempt("stop", run))
         return run
 
 

@@ -29,6 +29,10 @@ bool can_have_own_network() { return !container_modes().empty() && run_program(i
 
 bool has_real_clients() { return ::access(built_program("clients/installed").c_str(), F_OK) == 0; }
 
+bool has_node_20() {
+  return run_program({.argv = {"node", "-e", "process.exit(+(parseInt(process.versions.node) < 20))"}}).status == 0;
+}
+
 std::string lines_of(const std::vector<json>& messages) {
   std::string lines;
   for (const json& message : messages) lines += message.dump() + '\n';

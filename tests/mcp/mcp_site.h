@@ -9,11 +9,15 @@ namespace backtrail {
 
 bool can_have_own_network();
 bool has_real_clients();
+bool has_node_20();
 
 #define NEEDS_OWN_NETWORK SKIP_UNLESS(can_have_own_network(), "namespaces are refused")
 #define NEEDS_REAL_CLIENTS \
   NEEDS_OWN_NETWORK;       \
   SKIP_UNLESS(has_real_clients(), "scripts/test-clients has not installed the clients")
+#define NEEDS_SERVER_LIBRARY \
+  NEEDS_REAL_CLIENTS;        \
+  SKIP_UNLESS(has_node_20(), "MCP's server library needs Node.js 20, and Debian 12 has 18")
 
 /// One message a line.
 std::string lines_of(const std::vector<json>& messages);

@@ -89,7 +89,7 @@ TEST_CASE("server-filesystem's effects are traced to the calls that the proxy pa
 }
 
 TEST_CASE("a stateless server's progress and questions pass the proxy") {
-  NEEDS_REAL_CLIENTS;
+  NEEDS_SERVER_LIBRARY;
   const bool over_http = GENERATE(false, true);
   CAPTURE(over_http);
   const McpSite site;
@@ -107,7 +107,7 @@ TEST_CASE("a stateless server's progress and questions pass the proxy") {
 }
 
 TEST_CASE("calls to a server at a URL are actions with a gap, and its key is not stored") {
-  NEEDS_REAL_CLIENTS;
+  NEEDS_SERVER_LIBRARY;
   const bool is_stateless = GENERATE(false, true);
   CAPTURE(is_stateless);
   const McpSite site;
