@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "analysis/graph/record.h"
 #include "base/overloaded.h"
@@ -167,7 +168,10 @@ Graph GraphBuilder::finish() && {
   files_.arrange();
   connections_.arrange(channels_, accesses_);
   database_files_.arrange(accesses_);
-  for (const Access& access : accesses_) connect(access);
+  // These are the two largest things in memory. Pages that no edge reaches cost nothing, and growing would copy them
+  // all.
+  graph_.edges.reserve(graph_.edges.size() + accesses_.size() + graph_.nodes.size());
+  for (const Access& access : std::exchange(accesses_, {})) connect(access);
   files_.credit_makers();
   databases_.finish(connections_, database_files_);
   for (const auto& [id, channel] : channel_files_) {

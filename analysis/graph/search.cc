@@ -12,6 +12,11 @@ namespace {
 constexpr Sequence never = std::numeric_limits<Sequence>::max();
 
 struct Arcs {
+  explicit Arcs(size_t most) {
+    ends.reserve(most);
+    intervals.reserve(most);
+  }
+
   std::vector<std::pair<NodeId, NodeId>> ends;
   std::vector<Interval> intervals;
 
@@ -53,7 +58,7 @@ NodeTimes search(const Arcs& arcs, NodeId origin) {
 
 NodeTimes earliest_arrivals(size_t node_count, const std::vector<Edge>& edges, const std::vector<Endpoint>& sources) {
   const auto origin = static_cast<NodeId>(node_count);
-  Arcs arcs;
+  Arcs arcs(sources.size() + edges.size());
   for (const Endpoint& source : sources) arcs.add(origin, source.node, {.since = source.time});
   for (const Edge& edge : edges) {
     if (carries_data(edge.relation)) arcs.add(edge.from, edge.to, edge.when);
@@ -64,7 +69,7 @@ NodeTimes earliest_arrivals(size_t node_count, const std::vector<Edge>& edges, c
 NodeTimes latest_departures(size_t node_count, const std::vector<Edge>& edges, const std::vector<Endpoint>& targets,
                             Follow follow) {
   const auto origin = static_cast<NodeId>(node_count);
-  Arcs arcs;
+  Arcs arcs(targets.size() + edges.size());
   for (const Endpoint& target : targets) arcs.add(origin, target.node, {.since = mirrored(target.time)});
   for (const Edge& edge : edges) {
     if (follow == Follow::data && !carries_data(edge.relation)) continue;
