@@ -59,11 +59,10 @@ auto decode_part_of(const std::string& run, Decode decode) {
   }
 }
 
-void refuse_if_removed(Backend& backend, const std::string& reference) {
-  if (const std::optional<Tombstone> tombstone = find_tombstone(backend, reference)) {
-    throw Error(fmt::format("run {} {}", printable(tombstone->log), describe_removal(*tombstone)),
-                fmt::format("only its tombstone is left; {}", list_hint));
-  }
+void refuse_if_removed(const std::optional<Tombstone>& tombstone) {
+  if (!tombstone) return;
+  throw Error(fmt::format("run {} {}", printable(tombstone->log), describe_removal(*tombstone)),
+              fmt::format("only its tombstone is left; {}", list_hint));
 }
 
 /// A batch that is worth a thread is decoded while the one before it is used. It must outlive the result.
@@ -78,7 +77,7 @@ std::future<std::vector<Event>> decode_soon(const KeyValue& batch) {
 RunHead read_head(Backend& backend, const std::string& run) {
   const std::optional<std::string> record = backend.get(keys::of_run(keys::heads, run));
   if (!record) {
-    refuse_if_removed(backend, run);
+    refuse_if_removed(find_tombstone(backend, run));
     throw Error(fmt::format("there is no run {}", printable(run)), list_hint);
   }
   return decode_part_of(run, [&] { return decode_head(*record); });
@@ -222,10 +221,10 @@ RunSummary Store::find_run(const std::string& reference) {
   const std::optional<Tombstone> tombstone = find_tombstone(backend(), reference);
   if (tombstone && (tombstone->log == reference || tombstone->name == reference) &&
       std::ranges::none_of(all, has_the_name)) {
-    refuse_if_removed(backend(), reference);
+    refuse_if_removed(tombstone);
   }
   if (const RunSummary* chosen = choose(all, reference)) return *chosen;
-  refuse_if_removed(backend(), reference);
+  refuse_if_removed(tombstone);
   if (all.empty()) {
     throw Error(fmt::format("there is no run '{}': the store {} is empty", printable(reference), printable(directory_)),
                 "record one with `backtrail record`, or choose another store with --store");

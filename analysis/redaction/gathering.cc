@@ -143,11 +143,13 @@ void Gathering::take_database(std::string_view path, const SqliteFiles& files) {
   if (!harvested_.insert(Hasher().update(path).update(files.main->content->digest.raw()).update(log).finish()).second) {
     return;
   }
+  std::map<std::string, rules::Pattern> named;
+  for (const std::string& selector : selectors_) {
+    if (selector.starts_with("db:")) named.emplace(selector, rules::parse_selector(selector));
+  }
   const auto is_chosen = [&](std::string_view table, std::string_view column) {
     bool is_secret = names_table(*rules_.patterns.at("secret-columns"), fmt::format("{}.{}", table, column));
-    for (const std::string& selector : selectors_) {
-      if (!selector.starts_with("db:")) continue;
-      const rules::Pattern pattern = rules::parse_selector(selector);
+    for (const auto& [selector, pattern] : named) {
       for (const std::string_view database : {std::string_view(), path, base_name(path)}) {
         const std::string name = database.empty() ? std::string(table) : fmt::format("{}.{}", database, table);
         if (!names_table(pattern, name) && !names_table(pattern, fmt::format("{}.{}", name, column))) continue;

@@ -54,17 +54,14 @@ class Bookmark {
       for (const RunSummary& run : runs) lines += '\n' + run.id;
       publish_file(open_file(folder, O_RDONLY | O_DIRECTORY).get(), identity, lines);
     }
+    lines_ = read_file(path_);
   }
 
-  std::string sweep() const {
-    const std::string lines = read_file(path_);
-    return lines.substr(0, lines.find('\n'));
-  }
+  std::string sweep() const { return lines_.substr(0, lines_.find('\n')); }
 
   /// A selection such as --all would otherwise take in the replays that the sweep itself has made.
   void drop_later_replays(std::vector<RunSummary>& runs) const {
-    const std::string lines = read_file(path_);
-    const std::vector<std::string_view> ids = split(lines, '\n');
+    const std::vector<std::string_view> ids = split(lines_, '\n');
     const std::set<std::string_view> first(ids.begin(), ids.end());
     std::erase_if(
         runs, [&](const RunSummary& run) { return run.start.kind == RunKind::replayed && !first.contains(run.id); });
@@ -75,6 +72,7 @@ class Bookmark {
  private:
   std::string path_;
   StoreLocks claim_;
+  std::string lines_;
 };
 
 std::vector<std::string> runs_without_result(const Sweep& sweep) {
